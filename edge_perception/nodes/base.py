@@ -34,9 +34,7 @@ Settings = TypeVar("Settings")
 _REPEAT_WARNING_AFTER_S = 10.0
 
 
-class _Polled(ReentrantCallbackGroup):
-    """Subscriptions in it never wake the executor; `poll` reads them."""
-
+class _HiddenFromExecutor(ReentrantCallbackGroup):
     def can_execute(self, entity: Any) -> bool:
         return False
 
@@ -54,7 +52,8 @@ def poll(subscription: Subscription) -> None:
 
 class BaseNode(Node):
     def __init__(self, name: str, arguments: Sequence[str] = ()) -> None:
-        self.polled = _Polled()
+        self.polled = _HiddenFromExecutor()  # for what `poll` reads
+        self.urgent = _HiddenFromExecutor()  # for what the frame loop waits on
         self._sim_time: Subscription | None = None
         self._warned_at: dict[str, float] = {}
         try:

@@ -54,7 +54,7 @@ class Detector(BaseNode):
         )
         self._ready, self._dropped = False, 0
         self._labels: tuple[str, ...] = ()
-        self._wake = self.create_guard_condition(self._tidy)
+        self._wake = self.create_guard_condition(self._tidy, self.urgent)
         self._model = OnboardModel(self, settings, bounds, self._wake.trigger, self._on_swap)
         self._ladder = self._model.ladder
         self._mesh = MeshTopics(self, self._ladder.verdicts, self._tidy, self._model.changeover)
@@ -70,7 +70,7 @@ class Detector(BaseNode):
             self._ladder.effort = self._governor.effort
             answer = self._ladder.answer(arrival.frame, arrival.at, arrival.dropped - self._dropped)
         else:
-            answer = Answer.silent("the model is loading", decoded)
+            answer = Answer.silent("the model is loading")
         concluded = time.monotonic()
         if answer.detections is not None:
             self._outputs.detections(arrival.frame.header, answer.detections)
@@ -85,8 +85,8 @@ class Detector(BaseNode):
             self._mesh.offer(arrival, answer.detections, self._labels, quality)
         stages_ms = {
             "receive": (decoded - arrival.at) * 1e3,
-            "track": (answer.tracked_at - decoded) * 1e3,
-            "model": (concluded - answer.tracked_at) * 1e3,
+            "track": answer.tracking * 1e3,
+            "model": (concluded - decoded - answer.tracking) * 1e3,
             "publish": (published - concluded) * 1e3,
         }
         latency_ms, deadline_ms = (published - arrival.at) * 1e3, self._ladder.settings.deadline_ms

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
@@ -83,17 +82,13 @@ class ImageSubscription:
         return "nobody publishes it; start the camera, and check image_topic and ROS_DOMAIN_ID"
 
     def _subscribe(self, reliable: bool) -> Subscription:
-        def with_info(data: bytes, info: dict[str, Any]) -> None:
+        def callback(data: bytes, info: dict[str, Any]) -> None:
             self._receive(subscription, data, info)
 
-        # Humble's rclpy passes no metadata.
-        callback = (
-            with_info if hasattr(Subscription, "CallbackType") else partial(with_info, info={})
-        )
         message_class = Image if self.message_type == IMAGE else CompressedImage
         qos = qos_profile("image_raw", reliable)
         subscription = self._node.subscription_for(
-            message_class, self.name, callback, qos, raw=True
+            message_class, self.name, callback, qos, raw=True, callback_group=self._node.urgent
         )
         return subscription
 

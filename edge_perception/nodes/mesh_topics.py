@@ -46,7 +46,9 @@ class MeshTopics:
         self._orders = node.create_subscription(
             Packet, packets.ORDERS, self._on_packet, qos, raw=True, callback_group=node.polled
         )
-        node.create_subscription(Packet, packets.VERDICTS, self._on_packet, qos, raw=True)
+        node.create_subscription(
+            Packet, packets.VERDICTS, self._on_packet, qos, raw=True, callback_group=node.urgent
+        )
 
     def read_orders(self) -> None:
         for packet in packets.waiting(self._orders, self._depth):
@@ -84,7 +86,7 @@ class MeshTopics:
             if self._changeover:
                 packets.publish(self._news, mesh.encode(self._changeover.standing()))
 
-    def _on_packet(self, serialised: bytes) -> None:
+    def _on_packet(self, serialised: bytes, _info: object = None) -> None:
         try:
             message = mesh.decode(packets.contents(serialised))
             if isinstance(message, Order):

@@ -1,4 +1,4 @@
-"""The `onboard` process: both nodes of the frame path, on one executor thread."""
+"""The `onboard` process: both nodes of the frame path, on one thread."""
 
 import sys
 import threading
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 import cv2
-from rclpy.executors import SingleThreadedExecutor
 
 from edge_perception.nodes.base import warn_of_unused_parameters
 from edge_perception.nodes.camera_preprocessor import CameraPreprocessor
 from edge_perception.nodes.context import rmw_name, ros_context
 from edge_perception.nodes.detector import Detector
+from edge_perception.nodes.frame_loop import run_frame_loop
 from edge_perception.nodes.health import Diagnostics
 from edge_perception.system.dds import plan_dds
 
@@ -32,10 +32,7 @@ def run_onboard(arguments: Sequence[str], stop: threading.Event) -> None:
         diagnostics = Diagnostics(detector)
         detector.every(1.0, lambda: diagnostics.publish({node: node.health() for node in nodes}))
         warn_of_unused_parameters(nodes, arguments)
-        executor = SingleThreadedExecutor()
         for node in nodes:
-            executor.add_node(node)
             stack.callback(node.destroy_node)
             stack.callback(node.close)  # so that no thread of its own uses it afterwards
-        while not stop.is_set():  # the timers wake it to look
-            executor.spin_once()
+        run_frame_loop(nodes, stop)

@@ -1,4 +1,4 @@
-"""Reads the `source` parameter's frames on a thread, and hands the newest to the executor."""
+"""Reads the `source` parameter's frames on a thread, and hands the newest to the frame loop."""
 
 import threading
 import time
@@ -32,7 +32,7 @@ class SourceReader:
         self._overtaken = 0
         self._silence = "it has none at the moment"
         self._stop = threading.Event()
-        self._wake = node.create_guard_condition(self._hand_over)
+        self._wake = node.create_guard_condition(self._hand_over, node.urgent)
 
     def start(self) -> None:
         threading.Thread(target=self._read, daemon=True).start()

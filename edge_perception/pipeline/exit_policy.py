@@ -41,7 +41,7 @@ class Job:
     final_exit_interval: float
     next_arrival: float = math.inf  # when the model should be free again
     epoch: int = 0  # goes up when the past no longer counts
-    tracked: Detections = field(default_factory=Detections.empty)  # the last answer
+    tracked: Detections = field(default_factory=Detections.empty)  # where they are expected
     effort: Effort = USUAL
 
 

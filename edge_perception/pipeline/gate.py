@@ -42,7 +42,7 @@ class Gate:
         on_track = overlap >= _SAME_IOU
         kept = (seen.scores >= high) & ~rejected
         kept[on_track.argmax(axis=0)[on_track.any(axis=0)]] = True
-        scores = np.maximum(seen.scores, (on_track * tracked.scores).max(axis=1, initial=0))
+        scores = np.maximum(seen.scores, np.float32(early.threshold))
         found = Detections(seen.boxes, scores, seen.labels, seen.ids)[kept]
         return dataclasses.replace(early, detections=found)
 

@@ -24,6 +24,8 @@ _STAMP_JITTER_NS = 50_000_000
 # Of the deadline: what is kept back for merging a result and publishing it.
 _RESERVE_SHARE, _MAX_RESERVE = 0.2, 0.02
 _HURRIED_SHARE = 0.6  # of the usual wait
+_SHARE_BEFORE_FLOW = 0.75  # of the wait
+_MOST_PERIODS = 1.5  # after two, the next frame would be overtaken
 _RECENT_FRAMES = 15
 _FINAL_DEPTH = 1000  # so that one model's final exit can overrule another's
 
@@ -41,7 +43,7 @@ class Answer:
     rung: Rung
     result_age: float  # seconds; NaN before the first result
     degraded: str
-    tracked_at: float  # when the tracker was done, and the wait for the model began
+    tracking: float = 0.0  # seconds that optical flow took before the result, if any, came
     revisits: Revisits = NO_TILES
     reason: Reason = Reason.NONE
     remote_server: str = ""
@@ -49,8 +51,8 @@ class Answer:
     remote_age: float = math.nan  # of the newest frame that a server has seen, while that counts
 
     @classmethod
-    def silent(cls, why: str, tracked_at: float, result_age: float = math.nan) -> Answer:
-        return cls(None, Rung.NONE, result_age, why, tracked_at)
+    def silent(cls, why: str, tracking: float = 0.0, result_age: float = math.nan) -> Answer:
+        return cls(None, Rung.NONE, result_age, why, tracking)
 
 
 class Ladder:
@@ -72,7 +74,7 @@ class Ladder:
         self._on_its_way: Outcome | None = None
         self._epoch = 0
         self._revisits = NO_TILES
-        self._shown = Detections.empty()
+        self._threshold = 0.0  # of the last answer
 
     def model_budget(self) -> float:
         """Seconds for which a frame can wait without being late or crowding out the next one."""
@@ -87,16 +89,27 @@ class Ladder:
             self._worker.offer(job)
         self._tracker.advance(frame, job.number)
         self.verdicts.note(frame, arrival, self._period())
-        tracked_at = self._clock()
-        if job.due is not None:
-            self._tidy_until(job, job.due)
-            self._worker.wait(job, job.due - self._clock())
-            self._tidy_until(job, job.due + self._reserve() / 2)
-        return self._conclude(job, tracked_at)
+        due, settings = job.due, self.settings
+        # A result in time spares the optical flow, which would take a CPU from the model.
+        if due is not None and not (settings.tiles or self._tracker.carrying):
+            self._worker.wait(job, arrival + _SHARE_BEFORE_FLOW * (due - arrival) - self._clock())
+        start = self._clock()
+        if due is None or not self._worker.outcomes:
+            self._tracker.follow()
+        tracking = self._clock() - start
+        if due is not None:
+            self._tidy_until(job, due)
+            self._worker.wait(job, due - self._clock())
+            self._tidy_until(job, due + self._reserve() / 2)
+            self._tracker.follow()
+        return self._conclude(job, tracking)
 
     def tidy(self) -> bool:
         """Do one short piece of the work that belongs between frames. False if there is none."""
-        return self._tidy_onboard() or self.verdicts.tidy()
+        if self._tidy_onboard() or self.verdicts.tidy():
+            return True
+        self._tracker.foreseen()  # which it keeps for the next frame
+        return False
 
     def _tidy_onboard(self) -> bool:
         if self._worker.outcomes and not self._tracker.carrying:
@@ -143,7 +156,6 @@ class Ladder:
                 self.verdicts.reset()
                 self._in_use = self._on_its_way = None
                 self._epoch, self._revisits = self._epoch + 1, NO_TILES
-                self._shown = Detections.empty()
 
     def _is_due_for_a_look(self, arrival: float) -> bool:
         """No frame is skipped if the newest result could then grow too old."""
@@ -157,7 +169,7 @@ class Ladder:
 
     def _job(self, frame: Frame, arrival: float, looks: bool) -> Job:
         wait = self._wait_limit() * (_HURRIED_SHARE if self.effort.hurried else 1)
-        settings, due = self.settings, arrival + wait
+        settings, due = self.settings, arrival + min(wait, _MOST_PERIODS * self._period())
         needed = self._worker.time_to_result() if looks else None
         fits = needed is not None and needed <= min(due - self._clock(), self.model_budget())
         return Job(
@@ -170,38 +182,39 @@ class Ladder:
             1 / settings.final_exit_rate_hz,
             arrival + self._period(),
             self._epoch,
-            self._shown,
+            self._tracker.foreseen().filtered(self._threshold),
             self.effort,
         )
 
-    def _conclude(self, job: Job, tracked_at: float) -> Answer:
+    def _conclude(self, job: Job, tracking: float) -> Answer:
         outcome, settings = self._in_use, self.settings
         degraded = f"the model failed: {self._worker.failure}" if self._worker.failure else ""
         if outcome is None:
-            return Answer.silent(degraded or "no model result yet", tracked_at)
+            return Answer.silent(degraded or "no model result yet", tracking)
         now = self._clock()
         age = now - outcome.job.arrival
         if outcome.job is job:
             rung = Rung.FINAL_EXIT if outcome.result.final else Rung.EARLY_EXIT
         elif age * 1e3 > settings.max_result_age_ms:
             stale = f"the newest model result is older than {settings.max_result_age_ms:g} ms"
-            return Answer.silent(degraded or stale, tracked_at, age)
+            return Answer.silent(degraded or stale, tracking, age)
         elif _is_narrower(outcome.job, settings):
             waiting = "no model result yet for the new classes"
-            return Answer.silent(degraded or waiting, tracked_at, age)
+            return Answer.silent(degraded or waiting, tracking, age)
         else:
             rung = Rung.TRACK
         threshold = settings.score_threshold
         if threshold is None:
             threshold = outcome.result.threshold
-        self._shown = self._tracker.detections().filtered(threshold, settings.classes)
+        self._threshold = threshold
+        shown = self._tracker.detections().filtered(threshold, settings.classes)
         revisits = self._revisits
         neglect = revisits.neglect(now, settings.max_result_age_ms) if revisits.columns else ""
         degraded = joined(degraded, self._worker.degraded, neglect)
         reason = outcome.reason if outcome.job is job else Reason.NONE
-        merged = self.verdicts.merged(self._shown, threshold, settings.classes)
+        merged = self.verdicts.merged(shown, threshold, settings.classes)
         remote = self.verdicts.server, self.verdicts.trace, now - self.verdicts.frame_arrival
-        return Answer(merged, rung, age, degraded, tracked_at, revisits, reason, *remote)
+        return Answer(merged, rung, age, degraded, tracking, revisits, reason, *remote)
 
 
 def _is_narrower(job: Job, settings: DetectorSettings) -> bool:

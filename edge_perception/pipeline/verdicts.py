@@ -155,12 +155,13 @@ class Verdicts:
         if not (self._behind and self._frame):
             return False
         self._tracker.advance(self._frame, self._number)
+        self._tracker.follow()
         self._behind, self._foreseen = False, None
         return True
 
     def _foresee(self) -> Detections:
-        frames = LASTS_S / max(self._period, 1e-3) + 1
-        self._foreseen = self._tracker.foreseen(frames)
+        self._tracker.drop_unseen(LASTS_S / max(self._period, 1e-3) + 1)
+        self._foreseen = self._tracker.foreseen()
         return self._foreseen
 
     def _apply(self, question: Question, verdict: Verdict) -> None:

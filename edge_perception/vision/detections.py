@@ -41,7 +41,10 @@ class Detections:
         return len(self.scores)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Detections:
-        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], self.ids[rows])
+        if isinstance(rows, slice) or rows.dtype == bool:
+            rows = np.arange(len(self.scores))[rows]
+        boxes = self.boxes.take(rows, 0)  # far quicker than indexing
+        return Detections(boxes, self.scores[rows], self.labels[rows], self.ids[rows])
 
     def rows(self) -> Iterator[tuple[list[float], float, str, int]]:
         """Each detection's box, score, label and id, as plain Python values."""
@@ -50,12 +53,11 @@ class Detections:
 
     def same_class(self, others: Detections) -> np.ndarray:
         """A mask of pairs. Comparing each pair's text would take milliseconds in a crowd."""
-        codes: dict[str, int] = {}
-        ours, theirs = (
-            np.array([codes.setdefault(label, len(codes)) for label in each.labels.tolist()], int)
-            for each in (self, others)
-        )
-        return ours[:, None] == theirs
+        ours, theirs = self.labels.tolist(), others.labels.tolist()
+        codes = {label: code for code, label in enumerate({*ours, *theirs})}
+        if len(codes) < 2:
+            return np.ones((len(ours), len(theirs)), bool)
+        return np.equal.outer([*map(codes.__getitem__, ours)], [*map(codes.__getitem__, theirs)])
 
     def with_boxes(self, boxes: np.ndarray) -> Detections:
         return Detections(boxes, self.scores, self.labels, self.ids)
@@ -65,4 +67,4 @@ class Detections:
         keep = self.scores >= threshold
         if classes:
             keep &= np.array([label in classes for label in self.labels], bool)
-        return self[keep]
+        return self if np.count_nonzero(keep) == len(keep) else self[keep]

@@ -106,8 +106,7 @@ class SemiPlanar(Picture):
         planes = scratch("planes", (3 * rows, 2 * columns))
         _resize(self._luma, planes[: 2 * rows])
         _resize(self._chroma, planes[2 * rows :].reshape(rows, columns, 2))
-        colour = cv2.cvtColor(planes, self._code, scratch("colour", (2 * rows, 2 * columns, 3)))
-        return _resize(colour, out)
+        return _convert_then_resize(planes, self._code, out, 2 * rows)
 
     def crop(self, left: int, top: int, right: int, bottom: int) -> "Picture":
         n = self.height // len(self._chroma)
@@ -179,7 +178,11 @@ def _sized(
     return pixels
 
 
-def _convert_then_resize(pixels: np.ndarray, code: int, out: np.ndarray) -> np.ndarray:
-    if pixels.shape[:2] == out.shape[:2]:
+def _convert_then_resize(
+    pixels: np.ndarray, code: int, out: np.ndarray, rows: int = 0
+) -> np.ndarray:
+    """`rows` is the picture's height, where `pixels` has more planes below it."""
+    size = rows or len(pixels), pixels.shape[1]
+    if size == out.shape[:2]:
         return cv2.cvtColor(pixels, code, out)
-    return _resize(cv2.cvtColor(pixels, code, scratch("colour", (*pixels.shape[:2], 3))), out)
+    return _resize(cv2.cvtColor(pixels, code, scratch("colour", (*size, 3))), out)

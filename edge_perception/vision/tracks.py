@@ -1,31 +1,29 @@
-"""The set of tracks at one frame, and the steps that make the next set from it.
+"""The set of tracks at one frame, and the steps that move it to the next.
 
 Tracks are rows of one record array, in thumbnail pixels. No step changes the array it is given.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from edge_perception.vision.appearance import TEMPLATE_SHAPE, cut_template, find_template
-from edge_perception.vision.boxes import areas, best_pairs, clipped, iou
-from edge_perception.vision.detections import Detections
+from edge_perception.vision.boxes import areas, clipped
 from edge_perception.vision.flow import box_motion
 
 TRACK = np.dtype(
     [
         ("box", np.float32, 4),
-        ("score", np.float32),  # the model's
+        ("score", np.float32),  # a running mean of the model's
         ("confidence", np.float32),  # the score, lowered by doubts about the tracking
         ("label", np.int32),
         ("id", np.int64),
         ("velocity", np.complex64),  # per frame, apart from the camera's motion
-        ("surge", np.complex64),  # what the last step's flow added to the expected motion
+        ("surge", np.complex64),  # what flow or a model last added to the expected motion
         ("gain", np.float32),  # how much of the surge the velocity takes up
         ("template", np.uint8, TEMPLATE_SHAPE),
         ("unlike", np.int32),  # frames for which the template hasn't been found
         ("checked", np.int32),  # frames since the template was last looked for
         ("unseen", np.int32),  # frames since a model saw it
+        ("hits", np.int32),  # model results that had it
         ("misses", np.int32),  # model results in a row that lacked it
         ("depth", np.int32),  # of the latest exit that has vouched for it
     ],
@@ -34,18 +32,16 @@ TRACK = np.dtype(
 _BYTES = np.dtype((np.void, TRACK.itemsize))  # NumPy copies records field by field
 NO_TRACKS = np.zeros(0, TRACK)
 
-_SAME_SUBJECT_IOU = 0.2
-_SAME_PLACE_IOU = 0.5
+KEPT_AFTER_MISS = 0.92  # of the confidence
 _SMOOTHING = 0.5
-_EARLY_PULL = 0.4
-_GROWTH_GAIN = 0.6
+_SPEED_GAIN = 0.25
+_GROWTH_GAIN = 0.3
 _FOUND_LIKENESS = 0.4
 _SURE_LIKENESS = 0.8
 _MAX_DOUBT = 0.15
 _LOST_AFTER_FRAMES = 15
 _MIN_SHARE_IN_VIEW = 0.6
-_KEPT_AFTER_MISS = 0.7
-_REMEMBERED_FRAMES = 30
+_BRIDGED_FRAMES = 5
 _CHECKS_PER_FRAME = 32
 
 
@@ -59,6 +55,9 @@ def followed(
     boxes = tracks["box"]
     expected = tracks["velocity"] * frames + camera
     shift, growth = box_motion(before, after, boxes, expected, tracks["gain"] < 1)
+    # A subject that a model has missed is hidden, and the flow is that of what hides it.
+    hidden = tracks["misses"] > 0
+    shift[hidden], growth[hidden] = expected[hidden], 0
     swell = (boxes[:, 2:] - boxes[:, :2]) * (growth[:, None] * _GROWTH_GAIN / 2)
     _move(boxes, shift)
     boxes[:, :2] -= swell
@@ -72,7 +71,32 @@ def foreseen(tracks: np.ndarray, camera: complex) -> np.ndarray:
     """One frame on, at their present speed."""
     tracks = _copied(tracks)
     _move(tracks["box"], tracks["velocity"] + camera)
+    tracks["unseen"] += 1
     return tracks
+
+
+def in_hindsight(
+    tracks: np.ndarray, before: np.ndarray, after: np.ndarray, guess: complex, camera: complex
+) -> np.ndarray:
+    """For tracks that were foreseen with a guess at the camera's motion, and then corrected.
+
+    Flow is spent only on those that the model has neither seen nor missed.
+    """
+    tracks = _copied(tracks)
+    unseen, earlier_hits = tracks["unseen"] > 0, tracks["hits"] - 1
+    seen_again = ~unseen & (earlier_hits > 0)
+    gain = np.maximum(_SPEED_GAIN, 1 / np.maximum(earlier_hits, 1))
+    tracks["velocity"] += seen_again * gain * (tracks["surge"] + guess - camera)
+    tracks["gain"][seen_again] = _SMOOTHING
+    if not unseen.any():
+        return tracks
+    _move(tracks["box"], unseen * (camera - guess))
+    unjudged = unseen & (tracks["misses"] == 0)
+    others = tracks.compress(unjudged)
+    _move(others["box"], -others["velocity"] - camera)
+    others["unseen"] -= 1
+    others = checked(followed(others, before, after, camera, 1), after, 1)
+    return joined(tracks.compress(~unjudged & (~unseen | _in_view(tracks, after))), others)
 
 
 def checked(tracks: np.ndarray, thumbnail: np.ndarray, frames: int) -> np.ndarray:
@@ -103,59 +127,9 @@ def checked(tracks: np.ndarray, thumbnail: np.ndarray, frames: int) -> np.ndarra
     tracks["unlike"][due] = np.where(found, 0, tracks["unlike"][due] + tracks["checked"][due])
     tracks["checked"][due] = 0
     doubt = 1 - np.clip(likeness / _SURE_LIKENESS, 0, 1)
-    tracks["confidence"][due] = tracks["score"][due] * (1 - _MAX_DOUBT * doubt**2)
-
-    height, width = thumbnail.shape
-    in_view = areas(clipped(tracks["box"], width, height))
-    visible = in_view > _MIN_SHARE_IN_VIEW * areas(tracks["box"])
-    return tracks.compress(visible & (tracks["unlike"] <= _LOST_AFTER_FRAMES))
-
-
-def corrected(
-    tracks: np.ndarray,
-    seen: Detections,
-    covered: np.ndarray,
-    depth: int,
-    ids: Iterator[int],
-) -> np.ndarray:
-    """Merge in what a model saw in the same frame. `seen` has numbers for labels.
-
-    `covered` masks the tracks that lie where the model looked. `with_templates` must follow.
-    """
-    fresh = np.zeros(len(seen), TRACK)
-    fresh["box"], fresh["label"], fresh["depth"], fresh["gain"] = seen.boxes, seen.labels, depth, 1
-    fresh["score"] = fresh["confidence"] = seen.scores
-
-    overlap = iou(fresh["box"], tracks["box"]) * (fresh["label"][:, None] == tracks["label"])
-    missed = overlap.max(axis=0, initial=0) < _SAME_PLACE_IOU
-    pairs = best_pairs(overlap, _SAME_SUBJECT_IOU, 0.9 ** np.minimum(tracks["misses"], 3))
-    new, old = np.array([*pairs], int).reshape(-1, 2).T
-    missed[old] = False
-    before, after = tracks.take(old), fresh.take(new)
-    on_course = overlap[new, old] > _SAME_PLACE_IOU  # else it had strayed, at a wrong speed
-    # A later exit's verdict stands, and an early box only steadies the flow.
-    stands = (before["depth"] > depth) & (before["misses"] == 0)
-    held = (stands * (1 - _EARLY_PULL * on_course))[:, None]
-    after["box"] += held * (before["box"] - after["box"])
-    after["id"] = before["id"]
-    for fields, where in (
-        (("score", "confidence", "depth"), stands),
-        (("velocity", "gain"), on_course),
-    ):
-        for field in fields:
-            np.copyto(after[field], before[field], where=where)
-    fresh.put(new, after)
-    for row in np.flatnonzero(fresh["id"] == 0).tolist():
-        fresh["id"][row] = next(ids)
-
-    kept = tracks.compress(missed)
-    judged = covered[missed] & (kept["depth"] <= depth)  # an early exit can't overrule a later one
-    kept["misses"] += judged
-    for field in ("score", "confidence"):
-        kept[field] *= np.where(judged, _KEPT_AFTER_MISS, 1)
-    # A track that is no longer shown is remembered, so that it gets its id back.
-    kept = kept.compress(shown(kept) | (kept["unseen"] <= _REMEMBERED_FRAMES))
-    return np.concatenate([fresh.view(_BYTES), kept.view(_BYTES)]).view(TRACK)
+    trust = (1 - _MAX_DOUBT * doubt**2) * KEPT_AFTER_MISS ** tracks["misses"][due]
+    tracks["confidence"][due] = tracks["score"][due] * trust
+    return tracks.compress(_in_view(tracks, thumbnail) & (tracks["unlike"] <= _LOST_AFTER_FRAMES))
 
 
 def with_templates(tracks: np.ndarray, thumbnail: np.ndarray) -> np.ndarray:
@@ -168,8 +142,18 @@ def with_templates(tracks: np.ndarray, thumbnail: np.ndarray) -> np.ndarray:
 
 
 def shown(tracks: np.ndarray) -> np.ndarray:
-    """A mask. A track outlives one miss, provided that it still looks as it did."""
-    return tracks["misses"] <= (tracks["unlike"] == 0)
+    """A mask. A track outlives one miss if it looks as it did, and an old one a few frames."""
+    bridged = tracks["unseen"] <= np.minimum(tracks["hits"] // 2, _BRIDGED_FRAMES)
+    return bridged | (tracks["misses"] <= (tracks["unlike"] == 0))
+
+
+def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.concatenate([first.view(_BYTES), second.view(_BYTES)]).view(TRACK)
+
+
+def _in_view(tracks: np.ndarray, thumbnail: np.ndarray) -> np.ndarray:
+    height, width = thumbnail.shape
+    return areas(clipped(tracks["box"], width, height)) > _MIN_SHARE_IN_VIEW * areas(tracks["box"])
 
 
 def _copied(tracks: np.ndarray) -> np.ndarray:

@@ -120,6 +120,14 @@ def test_a_longer_deadline_does_not_crowd_out_frames(spotter):
     assert set(flight.rungs(scene((BOX, RED)), 30)[10:]) == {Rung.TRACK}
 
 
+def test_a_doubt_does_not_hold_a_frame_until_the_next_is_overtaken(spotter):
+    flight = Flight(spotter, 0.007, final_exit_rate_hz=0.1)
+    for picture in [scene()] * 20 + [scene((BOX, FAINT_RED))]:
+        answer = flight.show(picture, period=0.008)
+    assert flight.now - flight.arrival < 0.012
+    assert answer.reason.value == "deadline"
+
+
 def test_a_failing_model_is_reported_and_tried_again(spotter):
     class Flaky(SlowCpu):
         def exits(self, frame, *rest):
@@ -131,7 +139,7 @@ def test_a_failing_model_is_reported_and_tried_again(spotter):
     worker = ThreadWorker(lambda: ExitPolicy(Flaky(spotter, 0), lambda: 0.0), lambda: news.put(0))
     news.get(timeout=60)
     ladder = Ladder(worker, DetectorSettings(deadline_ms=60_000), lambda: 0.0)
-    failed, next_one = (ladder.answer(frame_of(scene((BOX, RED)), n), 0.0) for n in (1, 2))
+    failed, next_one = (ladder.answer(frame_of(scene((BOX, RED)), n), n) for n in (1, 2))
     worker.close()
     assert (failed.detections, failed.degraded) == (None, "the model failed: out of memory")
     assert (len(next_one.detections), next_one.degraded) == (1, "")

@@ -23,6 +23,15 @@ class Run:
         self.tracker.advance(frame_of(bgr), self.number)
         return self.settled()
 
+    def show_and_see(self, bgr, seen, depth=0):
+        """As when the model is in time."""
+        self.number += 1
+        self.tracker.advance(frame_of(bgr), self.number)
+        assert self.tracker.correct(self.number, seen, depth)
+        answer = self.tracker.detections()
+        self.settled()
+        return answer
+
     def see(self, seen, number=None, depth=0):
         assert self.tracker.correct(self.number if number is None else number, seen, depth)
         return self.settled()
@@ -87,6 +96,53 @@ def test_one_miss_is_bridged_and_an_id_comes_back():
         run.show(picture)
         shown.append(run.see(seen).ids.tolist())
     assert shown == [[1], [1], [], [1]]
+
+
+def test_a_result_in_time_spares_the_frames_pixels():
+    run, frame = Run(), frame_of(scene((box_at(104), RED)))
+    run.show_and_see(scene((box_at(100), RED)), people(box_at(100)))
+    run.tracker.advance(frame, 1)
+    run.tracker.correct(1, people(box_at(104)))
+    run.tracker.follow()
+    assert run.tracker.detections().ids.tolist() == [1]
+    assert "thumbnail" not in vars(frame)
+
+
+def test_ids_outlast_a_jerk_of_the_camera():
+    run = Run()
+    for pan in (0, 0, 0, 28, 28, 28):
+        boxes = box_at(100 - pan), box_at(135 - pan)
+        found = run.show_and_see(
+            scene(*zip(boxes, (RED, GREEN), strict=True), pan=pan), people(*boxes)
+        )
+        assert found.ids[found.boxes[:, 0].argsort()].tolist() == [1, 2]
+        assert overlaps(boxes, found.boxes).min() > 0.8
+
+
+def test_a_walker_who_passes_behind_another_keeps_their_id():
+    run, standing = Run(), box_at(160)
+    for left in range(40, 260, 8):
+        walker = box_at(left)
+        seen = people(standing, *[walker] * (abs(left - 160) > 16))
+        found = run.show_and_see(scene((walker, RED), (standing, GREEN)), seen)
+        assert overlaps([standing, walker], found.boxes[found.ids.argsort()]).min() > 0.7
+        assert sorted(found.ids) == [1, 2]
+
+
+def test_a_long_track_ends_soon_after_the_model_loses_it():
+    run, picture = Run(), scene((box_at(100), RED))
+    counts = [len(run.show_and_see(picture, people(*[box_at(100)] * (n < 50)))) for n in range(60)]
+    assert counts == [1] * 55 + [0] * 5
+
+
+def test_whom_only_the_final_exit_sees_is_followed_round_a_corner():
+    run = Run()
+    run.show_and_see(
+        scene((box_at(60), GREEN), (box_at(200), RED)), people(box_at(60), box_at(200)), 1
+    )
+    for left in (204, 208, 212, 212, 208, 204, 200, 196):
+        picture = scene((box_at(60), GREEN), (box_at(left), RED))
+        assert overlaps([box_at(left)], run.show_and_see(picture, people(box_at(60))).boxes) > 0.55
 
 
 def test_an_early_exit_cannot_remove_what_the_final_one_saw():
