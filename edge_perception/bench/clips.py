@@ -9,11 +9,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from edge_perception.errors import BadFrameError, UserError
+from edge_perception.errors import UserError
 from edge_perception.evaluation.truth import Truth, read_labels
 from edge_perception.inference.bundle import plain_label
-from edge_perception.recordings.base import Source
-from edge_perception.system.console import say, warn, with_progress
+from edge_perception.recordings.base import Shot, Source
+from edge_perception.recordings.reading import read_frames
+from edge_perception.system.console import say
 from edge_perception.vision.boxes import turned_back
 from edge_perception.vision.encodings import RawImage
 from edge_perception.vision.frame import Frame, Header
@@ -48,20 +49,17 @@ def read_clip(
     """Without `size`, a recording is 640 pixels wide, and photos stay as they are."""
     labels = read_labels(path, None, ["person"], say) if path else None
     pictures, people, room = list[np.ndarray](), [], _MOST_BYTES
-    shots = with_progress(itertools.islice(source.shots(), most), "reading", source.count)
-    for number, shot in enumerate(shots):
-        try:
-            picture = shot.picture()
-            own = picture.width, picture.height
-            usual = (
-                (_WIDTH, round(own[1] * _WIDTH / own[0] / 2) * 2) if source.is_sequence() else own
-            )
-            width, height = size or usual
-            pixels = picture.bgr(np.empty((height, width, 3), np.uint8))
-        except BadFrameError as error:
-            warn(f"passing over frame {number} ({shot.name}): {error}")
-            continue
-        if (truths := labels.of(number, shot.name, own) if labels else []) is None:
+    keeps_size = not source.is_sequence()
+
+    def sized(number: int, shot: Shot) -> tuple[int, str, tuple[int, int], np.ndarray]:
+        picture = shot.picture()
+        own = picture.width, picture.height
+        usual = own if keeps_size else (_WIDTH, round(own[1] * _WIDTH / own[0] / 2) * 2)
+        width, height = size or usual
+        return number, shot.name, own, picture.bgr(np.empty((height, width, 3), np.uint8))
+
+    for number, name, own, pixels in read_frames(source, sized, most):
+        if (truths := labels.of(number, name, own) if labels else []) is None:
             continue
         if (room := room - pixels.nbytes) < 0:
             say(f"keeping to the first {len(pictures)} frames, which fill 1 GB")
@@ -72,9 +70,7 @@ def read_clip(
             [_placed(t, own, turn, shown) for t in truths if plain_label(t.label) == "person"]
         )
     if not pictures:
-        raise UserError(
-            f"{source.name} has no frame that can be decoded" + ", and is labelled" * bool(labels)
-        )
+        raise UserError(f"{path} labels none of the frames of {source.name}")
     if labels and not any(people):
         raise UserError(f"{path} has no person in those frames; `bench` scores that class alone")
     return Clip(pictures, people if labels else None, source.fps)

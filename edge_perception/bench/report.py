@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from edge_perception.system.console import printable
+from edge_perception.system.console import aligned, printable
 
 Row = Mapping[str, Any]
 _STYLE = """
@@ -44,11 +44,7 @@ class Report:
             {k: v.item() if isinstance(v, np.generic) else v for k, v in r.items()} for r in rows
         ]
         self._parts.append(table := _Table(title, note, plain))
-        cells = table.cells()
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines = [
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
-        ]
+        lines = aligned(table.cells(), numbers=True)
         print(printable("\n".join(filter(None, [f"\n{title}", *lines, note]))), flush=True)
 
     def figure(self, width: float = 8, height: float = 4) -> Figure:

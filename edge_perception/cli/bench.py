@@ -79,16 +79,12 @@ def bench(
     from edge_perception.bench.report import Report
     from edge_perception.bench.setup import Setup
     from edge_perception.recordings.sample_clip import CREDIT, sample_clip
-    from edge_perception.recordings.sources import open_source
+    from edge_perception.recordings.sources import open_recording
 
     if encoding.lower() not in _ENCODINGS.options:
         raise UserError(f"--encoding must be {_ENCODINGS.describe()}, not {encoding!r}")
     turn = updated(CameraSettings(), {"camera_rotation_deg": turn}).camera_rotation_deg
-    footage = open_source(source or str(sample_clip(say)), warn, topic)
-    if footage.live:
-        raise UserError(
-            f"{footage.name} is live; record it first, so that every node sees the same"
-        )
+    footage = open_recording(source or str(sample_clip(say)), warn, topic)
     inputs = {file.resolve() for file in (*footage.files, *filter(None, [labels]))}
     for path in (html, json):
         if path.is_dir() or path.resolve() in inputs or html.resolve() == json.resolve():
@@ -109,7 +105,7 @@ def bench(
         clients=clients,
         unicast=unicast,
         others=tuple(also or ()),
-        clutter=open_source(clutter, warn) if clutter else None,
+        clutter=open_recording(clutter, warn) if clutter else None,
     )
     height, width = setup.clip.pictures[0].shape[:2]
     report = Report(

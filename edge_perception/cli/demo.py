@@ -34,9 +34,9 @@ def demo(
 ) -> None:
     """Fly a small swarm over real footage: the real nodes, over DDS, on this machine alone."""
     require_ros()
-    from edge_perception.cli.demo_swarm import FPS, DemoSwarm, clip_pictures
     from edge_perception.inference.catalog import find_bundle
     from edge_perception.inference.known_models import DETR
+    from edge_perception.nodes.demo_swarm import FPS, DemoSwarm, clip_pictures
     from edge_perception.recordings.sample_clip import CREDIT, sample_clip
     from edge_perception.recordings.sources import open_source
     from edge_perception.recordings.writers import VideoWriter
@@ -75,7 +75,7 @@ def _write_video(writer: VideoWriter, drones: Sequence[StandInDrone], frames: in
     """The views side by side, without their black margins."""
     import numpy as np
 
-    from edge_perception.cli.demo_swarm import clip_pictures
+    from edge_perception.nodes.demo_swarm import clip_pictures
     from edge_perception.recordings.writers import Result
     from edge_perception.vision.detections import Detections
     from edge_perception.vision.drawing import annotate

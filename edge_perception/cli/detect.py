@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -12,6 +13,7 @@ import typer
 
 from edge_perception.cli.options import (
     DEFAULTS,
+    INTERRUPTED,
     Backend,
     Classes,
     Model,
@@ -23,20 +25,17 @@ from edge_perception.cli.options import (
     Topic,
     detector_help,
 )
-from edge_perception.errors import BadFrameError, UserError
+from edge_perception.errors import UserError
 from edge_perception.parameters.declaration import updated
 from edge_perception.parameters.onboard import CameraSettings
-from edge_perception.system.console import say, warn, with_progress
+from edge_perception.system.console import say, warn
 from edge_perception.system.lifetime import stop_on_signals
 from edge_perception.system.threads import usable_cpus
 
 if TYPE_CHECKING:
     from edge_perception.pipeline.offline import OfflineDetector
-    from edge_perception.recordings.base import Source
+    from edge_perception.recordings.base import Shot, Source
     from edge_perception.recordings.writers import Result
-
-_WARNED_FRAMES = 5
-_INTERRUPTED = 130
 
 
 def detect(
@@ -90,13 +89,11 @@ def detect(
             count += 1
             for output in outputs:
                 output.write(result)
-    if not count and not stop.is_set():
-        raise UserError(f"{frames.name} has no frame that can be decoded")
     where = ", ".join(map(str, paths)) or "standard output"
     say(f"wrote {count} frame{'s' * (count != 1)}, {'' if track else 'not '}tracked, to {where}")
     if stop.is_set() and not frames.live:
         warn("stopped before the end")
-        raise typer.Exit(_INTERRUPTED)
+        raise typer.Exit(INTERRUPTED)
 
 
 def _check_outputs(outputs: list[Path], inputs: Sequence[Path]) -> None:
@@ -110,21 +107,13 @@ def _check_outputs(outputs: list[Path], inputs: Sequence[Path]) -> None:
 def _results(
     source: Source, detector: OfflineDetector, rotation: int, thumbnail: int, stop: threading.Event
 ) -> Iterator[Result]:
+    from edge_perception.recordings.reading import read_frames
     from edge_perception.recordings.writers import Result
     from edge_perception.vision.frame import Frame, Header
 
-    bad = 0
-    for number, shot in enumerate(with_progress(source.shots(), "frames", source.count)):
-        if stop.is_set():
-            break
-        try:
-            header = shot.header or Header(round(shot.time_s * 1e9), CameraSettings.frame_id)
-            frame = Frame.of(shot.picture(), header, rotation, thumbnail)
-            detections = detector.detect(frame, shot.time_s)
-        except BadFrameError as error:
-            if (bad := bad + 1) <= _WARNED_FRAMES:
-                warn(f"passing over frame {number} ({shot.name}): {error}")
-            continue
-        yield Result(number, shot.name, shot.time_s, frame, detections)
-    if bad > _WARNED_FRAMES:
-        warn(f"passed over {bad} frames in all")
+    def detected(number: int, shot: Shot) -> Result:
+        header = shot.header or Header(round(shot.time_s * 1e9), CameraSettings.frame_id)
+        frame = Frame.of(shot.picture(), header, rotation, thumbnail)
+        return Result(number, shot.name, shot.time_s, frame, detector.detect(frame, shot.time_s))
+
+    return itertools.takewhile(lambda _: not stop.is_set(), read_frames(source, detected))

@@ -9,6 +9,7 @@ import typer
 
 from edge_perception.cli.options import (
     DEFAULTS,
+    INTERRUPTED,
     Same,
     Tiles,
     Topic,
@@ -22,7 +23,6 @@ from edge_perception.parameters.declaration import updated
 from edge_perception.system.console import say, warn, with_progress
 from edge_perception.training.recipe import Budget, Console, Given, Recipe
 
-_INTERRUPTED = 130
 _SIDES = range(128, 2049, 32)
 _NEEDED = ("torch", "matplotlib", "pycocotools")
 
@@ -112,7 +112,7 @@ def distill(
         print(distil(recipe, out, work, Console(say, warn, with_progress)))
     except KeyboardInterrupt:
         warn("stopped; the same command goes on from here")
-        raise typer.Exit(_INTERRUPTED) from None
+        raise typer.Exit(INTERRUPTED) from None
     say(f"wrote {out}, with this report. {work} is needed only to run again with other options")
 
 

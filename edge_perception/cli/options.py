@@ -11,6 +11,7 @@ from edge_perception.parameters.declaration import declarations
 from edge_perception.parameters.onboard import DetectorSettings
 
 DEFAULTS = DetectorSettings()
+INTERRUPTED = 130  # the exit status after Ctrl-C
 
 
 def detector_help(name: str) -> str:

@@ -91,18 +91,16 @@ def rollout(
 def _labelled(
     reference: str, topic: str, count: int, labels: Path | None, teacher: str, bundle: Bundle
 ) -> Iterator[tuple[Frame, list[Truth]]]:
-    from edge_perception.cli.model.samples import spread_frames
     from edge_perception.evaluation.truth import read_labels
     from edge_perception.parameters.onboard import DetectorSettings
     from edge_perception.pipeline.loading import load_model
+    from edge_perception.recordings.reading import spread_frames
     from edge_perception.recordings.sample_clip import sample_clip
-    from edge_perception.recordings.sources import open_source
+    from edge_perception.recordings.sources import open_recording
     from edge_perception.rollout.reference import taught
     from edge_perception.system.threads import usable_cpus
 
-    source = open_source(reference or str(sample_clip(say)), warn, topic)
-    if source.live:
-        raise UserError(f"{source.name} is live; record it first")
+    source = open_recording(reference or str(sample_clip(say)), warn, topic)
     if labels:
         given = read_labels(labels, None, bundle.labels, say)
         for number, name, frame in spread_frames(source, count):

@@ -29,10 +29,10 @@ Folder = Annotated[str, typer.Option(help="A targets_folder, or one member's par
 
 def tell_the_swarm(arguments: Sequence[str], act: Callable[[Exchange], str]) -> None:
     def run(stop: threading.Event) -> None:
+        from edge_perception.nodes.map_operator import MapOperator
         from edge_perception.nodes.member import run_member
-        from edge_perception.nodes.operator import Operator
 
-        run_member(partial(Operator, act, stop), arguments, stop)
+        run_member(partial(MapOperator, act, stop), arguments, stop)
 
     run_until_stopped(run)
 

@@ -45,6 +45,18 @@ def take(subscription: Subscription) -> tuple[Any, dict[str, Any]] | None:
         return subscription.handle.take_message(subscription.msg_type, subscription.raw)
 
 
+def waiting(subscription: Subscription, most: int = 0) -> Iterator[Any]:
+    """Its messages, by default up to as many as its queue holds."""
+    for _ in range(most or subscription.qos_profile.depth):
+        if not (taken := take(subscription)):
+            return
+        yield taken[0]
+
+
+def unused(message: Any) -> None:
+    """The callback of a subscription that is read with `take` or `waiting`."""
+
+
 def poll(subscription: Subscription) -> None:
     if taken := take(subscription):
         subscription.callback(taken[0])

@@ -12,6 +12,7 @@ from contextlib import suppress
 from rclpy.executors import SingleThreadedExecutor, TimeoutException
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.service import Service
+from rclpy.task import Task
 
 from edge_perception.nodes.base import BaseNode, take
 
@@ -59,7 +60,8 @@ def _serve_ready(executor: SingleThreadedExecutor) -> bool:
     had_request = False
     with suppress(TimeoutException):
         while True:
-            handler, entity, _ = executor.wait_for_ready_callbacks(0)
+            ready: tuple[Task, object, object] = executor.wait_for_ready_callbacks(0)
+            handler, entity, _ = ready
             handler()
             handler.result()  # raises what the callback did
             had_request |= isinstance(entity, Service)

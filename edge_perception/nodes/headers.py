@@ -13,3 +13,7 @@ def header_message(header: Header) -> HeaderMessage:
 
 def stamp_ns(header: HeaderMessage) -> int:
     return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
+
+
+def stamp_s(header: HeaderMessage) -> float:
+    return stamp_ns(header) / 10**9

@@ -8,7 +8,7 @@ from edge_perception.errors import BadFrameError, joined
 from edge_perception.metrics.tally import Tally
 from edge_perception.msg import Packet
 from edge_perception.nodes import packets
-from edge_perception.nodes.base import BaseNode
+from edge_perception.nodes.base import BaseNode, waiting
 from edge_perception.nodes.camera_preprocessor import Arrival
 from edge_perception.nodes.qos import qos_profile
 from edge_perception.pipeline.glimpses import Glimpses
@@ -37,7 +37,6 @@ class MeshTopics:
         self._keyframes = Keyframes(verdicts)
         self._node, self._verdicts, self._tidy = node, verdicts, tidy
         qos = qos_profile("offload")
-        self._depth = qos.depth
         self._publisher = node.create_publisher(Packet, packets.KEYFRAMES, qos)
         self._glimpses = node.create_publisher(Packet, packets.GLIMPSES, qos_profile("glimpses"))
         self._news = node.create_publisher(Packet, packets.NEWS, qos)
@@ -51,7 +50,7 @@ class MeshTopics:
         )
 
     def read_orders(self) -> None:
-        for packet in packets.waiting(self._orders, self._depth):
+        for packet in waiting(self._orders):
             self._on_packet(packet)
 
     def degraded(self, now: float) -> str:

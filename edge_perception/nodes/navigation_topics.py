@@ -8,16 +8,12 @@ from geometry_msgs.msg import PoseStamped, QuaternionStamped
 from sensor_msgs.msg import CameraInfo, NavSatFix, Range
 
 from edge_perception.errors import UserError
-from edge_perception.nodes import packets
-from edge_perception.nodes.base import BaseNode
+from edge_perception.nodes.base import BaseNode, waiting
 from edge_perception.nodes.camera_topics import camera_info_topic
+from edge_perception.nodes.headers import stamp_s
 from edge_perception.nodes.qos import qos_profile
 from edge_perception.swarm.navigation import Navigation
 from edge_perception.vision.camera import Calibration
-
-
-def seconds(header: Any) -> float:
-    return float(header.stamp.sec + header.stamp.nanosec / 1e9)
 
 
 class NavigationTopics:
@@ -38,7 +34,7 @@ class NavigationTopics:
 
     def read(self) -> None:
         for subscription in self._subscriptions:
-            for message in packets.waiting(subscription, subscription.qos_profile.depth):
+            for message in waiting(subscription):
                 subscription.callback(message)
 
     def calibration(self, size: tuple[int, int] | None) -> Calibration:
@@ -57,15 +53,15 @@ class NavigationTopics:
 
     def _on_pose(self, message: PoseStamped) -> None:
         p, q = message.pose.position, message.pose.orientation
-        self._navigation.poses.add(seconds(message.header), p.x, p.y, p.z, q.x, q.y, q.z, q.w)
+        self._navigation.poses.add(stamp_s(message.header), p.x, p.y, p.z, q.x, q.y, q.z, q.w)
 
     def _on_gimbal(self, message: QuaternionStamped) -> None:
         q = message.quaternion
-        self._navigation.gimbal.add(seconds(message.header), q.x, q.y, q.z, q.w)
+        self._navigation.gimbal.add(stamp_s(message.header), q.x, q.y, q.z, q.w)
 
     def _on_range(self, message: Range) -> None:
         if message.min_range < message.range < message.max_range:
-            self._navigation.ranges.add(seconds(message.header), message.range)
+            self._navigation.ranges.add(stamp_s(message.header), message.range)
 
     def _on_fix(self, fix: NavSatFix) -> None:
         place = fix.latitude, fix.longitude
@@ -76,4 +72,4 @@ class NavigationTopics:
         else:
             variance = max(fix.position_covariance[[0, 4]]) * (fix.position_covariance_type > 0)
             error = math.sqrt(variance) if variance > 0 else 0.0
-            self._navigation.fixes.add(seconds(fix.header), *place, error)
+            self._navigation.fixes.add(stamp_s(fix.header), *place, error)

@@ -36,7 +36,7 @@ class OnboardModel:
         on_swap: Callable[[], None],
     ) -> None:
         self.progress = "starting"
-        self.in_background: bool | None = None
+        self.in_background = False
         self.changeover: Changeover | None = None
         self.placer = placer = ThreadPlacer(
             settings.cpu_affinity, settings.background_cpu_affinity, settings.realtime_priority
@@ -45,7 +45,7 @@ class OnboardModel:
         cpus = placer.background_cpus if settings.background_cpu_affinity else placer.cpus
         self._loader = Loader(settings, cpus, smaller_inputs(bounds), in_flight=True)
         self._shelf: Shelf | None = None
-        self._placed: ExitPolicy | None = None
+        self._placed: ExitPolicy | None = None  # None until the first has loaded
         if settings.key_file:
             identity = Identity.read(Path(settings.key_file).expanduser())
             self._shelf = Shelf.of(identity)
@@ -68,7 +68,7 @@ class OnboardModel:
         in_background = policy.fastest > self.ladder.model_budget()
         if self.changeover and self.changeover.is_trying:
             # Without privileges, threads that go to the background can't come back.
-            in_background &= bool(self.in_background)
+            in_background &= self.in_background
         if in_background != self.in_background or policy is not self._placed:
             self._placed = policy
             self.in_background = policy.runner.background = in_background
@@ -109,7 +109,7 @@ class OnboardModel:
         return self.changeover.newest_that_loads() if self.changeover else self.load(None)
 
     def _next(self) -> Loader:
-        if self.in_background is None:
+        if self._placed is None:
             return self._loader
         settings, like = self.ladder.settings, self.policy.runner.engine
         return dataclasses.replace(self._loader, settings=settings, like=like)
@@ -119,7 +119,7 @@ class OnboardModel:
         self._node.say(progress)
 
     def _tick(self) -> None:
-        if self.changeover and self.in_background is not None:
+        if self.changeover and self._placed:
             self.changeover.tick()
             standing = self.changeover.standing()
             news = f"{standing.state}, with {standing.model}; {standing.detail}".rstrip("; ")

@@ -1,14 +1,10 @@
 """Topics of plain bytes."""
 
 import struct
-from collections.abc import Iterator
-from typing import Any
 
 from rclpy.publisher import Publisher
-from rclpy.subscription import Subscription
 
 from edge_perception.errors import BadFrameError
-from edge_perception.nodes.base import take
 from edge_perception.wire import cdr
 
 # Between a drone's two processes. The underscore hides them from `ros2 topic list`.
@@ -26,10 +22,3 @@ def contents(serialised: bytes) -> bytes:
         return bytes(cdr.CdrReader(serialised).octets())
     except BadFrameError:
         return b""
-
-
-def waiting(subscription: Subscription, most: int) -> Iterator[Any]:
-    for _ in range(most):
-        if not (taken := take(subscription)):
-            return
-        yield taken[0]

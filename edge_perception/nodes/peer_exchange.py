@@ -11,12 +11,13 @@ from vision_msgs.msg import Detection2DArray
 from edge_perception.errors import UserError
 from edge_perception.msg import Packet
 from edge_perception.nodes import packets
-from edge_perception.nodes.base import BaseNode, take
+from edge_perception.nodes.base import BaseNode, take, unused, waiting
 from edge_perception.nodes.detection_messages import detections_from
+from edge_perception.nodes.headers import stamp_s
 from edge_perception.nodes.health import Health
 from edge_perception.nodes.map_keeper import MapKeeper
 from edge_perception.nodes.member import Member
-from edge_perception.nodes.navigation_topics import NavigationTopics, seconds
+from edge_perception.nodes.navigation_topics import NavigationTopics
 from edge_perception.nodes.qos import qos_profile
 from edge_perception.parameters.declaration import updated
 from edge_perception.parameters.swarm import LocationSettings, MapSettings, MountSettings
@@ -53,10 +54,10 @@ class PeerExchange(BaseNode):
         self._topics = NavigationTopics(self, self._navigation)
         polled = {"callback_group": self.polled}
         self._detections = self.subscription_for(
-            Detection2DArray, "detections", print, qos_profile("own_detections"), **polled
+            Detection2DArray, "detections", unused, qos_profile("own_detections"), **polled
         )
         self._glimpses = self.create_subscription(
-            Packet, packets.GLIMPSES, print, qos_profile("glimpses"), raw=True, **polled
+            Packet, packets.GLIMPSES, unused, qos_profile("glimpses"), raw=True, **polled
         )
         self._orders = self.create_publisher(Packet, packets.ORDERS, qos_profile("offload"))
         self._peers = self.publisher_for(Detection2DArray, "peer_detections")
@@ -73,13 +74,13 @@ class PeerExchange(BaseNode):
         now, exchange = time.monotonic(), self.map.exchange
         self._topics.read()
         self._read_glimpses(now)
-        waiting, self._waiting = self._waiting, None
+        due, self._waiting = self._waiting, None
         if taken := take(self._detections):
-            self._waiting = seconds(taken[0].header), detections_from(taken[0])
+            self._waiting = stamp_s(taken[0].header), detections_from(taken[0])
             exchange.show(boxes_as_rows(self._waiting[1]))
-        if waiting:
+        if due:
             self._looked_at = now
-            self._locate(*waiting, now)
+            self._locate(*due, now)
         elif _PULSE_STANDS_S < now - self._looked_at < math.inf:
             self._no_position = "the detections have stopped"
         pulse = self._pulse if now - self._pulse_at < _PULSE_STANDS_S else Pulse()
@@ -115,7 +116,7 @@ class PeerExchange(BaseNode):
         ) * (len(found) > 0 and not spots)
 
     def _read_glimpses(self, now: float) -> None:
-        for packet in packets.waiting(self._glimpses, self._glimpses.qos_profile.depth):
+        for packet in waiting(self._glimpses):
             try:
                 message = mesh.decode(packets.contents(packet))
                 if isinstance(message, Pulse) and message.width and message.height:

@@ -13,7 +13,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from vision_msgs.msg import LabelInfo
 
 from edge_perception.errors import BadFrameError, UserError
-from edge_perception.nodes.base import BaseNode, take
+from edge_perception.nodes.base import BaseNode, take, unused
 from edge_perception.nodes.camera_topics import camera_info_topic, image_topic
 from edge_perception.nodes.headers import header_message
 from edge_perception.nodes.qos import qos_profile
@@ -71,7 +71,7 @@ class Player(BaseNode):
         if self._options.wait:
             self.say(f"waiting for a detector to publish {self.resolve_topic_name('label_info')}")
             qos = qos_profile("label_info")
-            labels = self.create_subscription(LabelInfo, "label_info", lambda _: None, qos)
+            labels = self.create_subscription(LabelInfo, "label_info", unused, qos)
             while not (take(labels) or stop.wait(0.1)):
                 pass
         stop.wait(_DISCOVERY_S)

@@ -15,6 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 from edge_perception.errors import joined
 from edge_perception.msg import Packet
 from edge_perception.nodes import packets
+from edge_perception.nodes.base import unused, waiting
 from edge_perception.nodes.health import Health
 from edge_perception.nodes.qos import qos_profile
 from edge_perception.swarm.door import Door
@@ -73,7 +74,7 @@ class Radio:
         self._everyone = self._publisher(_TO_ALL)
         self._to: dict[int, Publisher] = {}
         self._subscriptions = [
-            self._node.create_subscription(Packet, topic, print, qos_profile("mesh"), raw=True)
+            self._node.create_subscription(Packet, topic, unused, qos_profile("mesh"), raw=True)
             for topic in (_TO_ALL, _topic_of(self.id))
         ]
         self._receiver = loop.beside(self._receive)
@@ -153,7 +154,7 @@ class Radio:
                 waiter.add_subscription(each.handle)
             waiter.wait(_WAIT_NS)
             for each in subscriptions:
-                for packet in packets.waiting(each, _PACKETS_IN_A_TURN):
+                for packet in waiting(each, _PACKETS_IN_A_TURN):
                     self._on_packet(assembler, packets.contents(packet))
 
     def _on_packet(self, assembler: Assembler, packet: bytes) -> None:

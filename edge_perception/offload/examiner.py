@@ -13,7 +13,7 @@ from edge_perception.inference.split import LaterStages, can_split
 from edge_perception.parameters.mesh import ServerSettings
 from edge_perception.vision.compressed import Jpeg
 from edge_perception.vision.detections import Detections
-from edge_perception.vision.frame import THUMBNAIL_PIXELS, Frame, Header
+from edge_perception.vision.frame import Frame, Header
 from edge_perception.wire.mesh import MAX_PAYLOAD_BYTES, Request
 
 MAX_SIDE = 4096
@@ -80,7 +80,7 @@ class Examiner:
                 found = [self._later.detect(sample.payload, size) for sample in samples]
             else:
                 pictures = (Jpeg(sample.payload) for sample in samples)
-                found = self._detect([Frame(p, Header(), 0, THUMBNAIL_PIXELS) for p in pictures])
+                found = self._detect([Frame(p, Header()) for p in pictures])
         except BadFrameError as error:
             if len(samples) == 1:
                 return [str(error)]

@@ -7,7 +7,7 @@ from edge_perception.inference.catalog import find_bundle
 from edge_perception.inference.known_models import DETR
 from edge_perception.inference.split import FirstStage, unsplittable
 from edge_perception.vision.compressed import Jpeg
-from edge_perception.vision.frame import THUMBNAIL_PIXELS, Frame, Header
+from edge_perception.vision.frame import Frame, Header
 from edge_perception.wire.mesh import Keyframe
 
 
@@ -20,7 +20,7 @@ class FeatureMaker:
 
     def converted(self, keyframe: Keyframe) -> Keyframe:
         start = time.monotonic()
-        frame = Frame(Jpeg(keyframe.payload), Header(), 0, THUMBNAIL_PIXELS)
+        frame = Frame(Jpeg(keyframe.payload), Header())
         features = self._stage.features(frame)
         age = keyframe.age_s + time.monotonic() - start
         return keyframe._replace(age_s=age, features_of=self.hash, payload=features)

@@ -87,7 +87,7 @@ class Ladder:
         job = self._last = self._job(frame, arrival, looks)
         if looks:
             self._worker.offer(job)
-        self._tracker.advance(frame, job.number)
+        self._tracker.coast(frame, job.number)
         self.verdicts.note(frame, arrival, self._period())
         due, settings = job.due, self.settings
         # A result in time spares the optical flow, which would take a CPU from the model.

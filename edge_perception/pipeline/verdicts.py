@@ -155,7 +155,6 @@ class Verdicts:
         if not (self._behind and self._frame):
             return False
         self._tracker.advance(self._frame, self._number)
-        self._tracker.follow()
         self._behind, self._foreseen = False, None
         return True
 

@@ -19,6 +19,13 @@ def open_source(name: str, warn: Warn, topic: str = "") -> Source:
     return source
 
 
+def open_recording(name: str, warn: Warn, topic: str = "") -> Source:
+    """For labels, and for whatever must see the same frames twice."""
+    if (source := open_source(name, warn, topic)).live:
+        raise UserError(f"{source.name} is live; record it first")
+    return source
+
+
 def _open(name: str, warn: Warn, topic: str) -> Source:
     path = Path(name).expanduser()
     looks_live = name.isdecimal() or "://" in name or "!" in name

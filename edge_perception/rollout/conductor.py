@@ -12,6 +12,7 @@ from edge_perception.rollout.shelf import Shelf, packed
 from edge_perception.rollout.signing import SIGNATURE
 from edge_perception.rollout.spread import Spread
 from edge_perception.swarm.keys import Fleet
+from edge_perception.system.console import aligned
 from edge_perception.system.files import written_atomically
 
 
@@ -99,9 +100,7 @@ def status(spread: Spread) -> str:
         model = f"{each.model} {each.model_hash[:8]}"
         reach = "yes" if each.name in near else "no"
         rows.append((name, reach, model, each.state, each.verdict, each.detail))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(lines)
+    return "\n".join([*lines, *aligned(rows)])
 
 
 def _issue(spread: Spread, fleet: Fleet, decree: Decree) -> None:

@@ -1,6 +1,6 @@
 """Messages and progress. They go to standard error, and are never read as markup."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
@@ -20,6 +20,13 @@ _PLAIN_PROGRESS_EVERY_S = 10.0
 def printable(text: str) -> str:
     """Names come from users' files, and must not steer the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def aligned(rows: Sequence[Sequence[str]], numbers: bool = False) -> list[str]:
+    """A table's lines. With `numbers`, all columns but the first are flush right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    pad = str.rjust if numbers else str.ljust
+    return ["  ".join([row[0].ljust(first), *map(pad, row[1:], widths)]).rstrip() for row in rows]
 
 
 def say(message: str) -> None:

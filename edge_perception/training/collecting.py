@@ -21,7 +21,7 @@ from edge_perception.pipeline.loading import load_model
 from edge_perception.pipeline.offline import OfflineDetector
 from edge_perception.recordings.base import Shot, Source
 from edge_perception.recordings.photos import Photos
-from edge_perception.recordings.sources import open_source
+from edge_perception.recordings.sources import open_recording
 from edge_perception.system.threads import usable_cpus
 from edge_perception.training.examples import Example, Footage
 from edge_perception.training.recipe import Console, Given, Recipe, fingerprint
@@ -187,12 +187,9 @@ class Collector:
 
 def _recording(name: str, topic: str, console: Console) -> Source:
     # One --topic serves all the bags, so it is no mistake beside other sources.
-    source = open_source(
+    return open_recording(
         name, lambda text: None if "not a bag" in text else console.warn(text), topic
     )
-    if source.live:
-        raise UserError(f"{source.name} is live; record it first")
-    return source
 
 
 def _files_at(path: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_perception.evaluation.scoring import scores
-from edge_perception.evaluation.truth import Truth
+from edge_perception.evaluation.teaching import truths_from
 from edge_perception.inference.backends import CPU_BACKENDS
 from edge_perception.inference.bundle import Bundle
 from edge_perception.inference.runner import Runner
@@ -55,14 +55,7 @@ def trials(bundle: Bundle, precision: str, examples: Iterable[Example], tiles: b
 
 def ap50(results: Sequence[Trial], depth: int, labels: Sequence[str]) -> float:
     """The mean over the classes that occur; NaN if none does."""
-    truths = [
-        [
-            Truth(label, (left, top, right - left, bottom - top), crowd)
-            for crowd, boxes in ((False, trial.wanted), (True, trial.ignored))
-            for (left, top, right, bottom), _, label, _ in boxes.rows()
-        ]
-        for trial in results
-    ]
+    truths = [[*truths_from(t.wanted, 0), *truths_from(t.ignored, np.inf)] for t in results]
     by_label = scores(truths, [trial.exits[depth] for trial in results], labels)
     values = [score.ap50 for score in by_label.values() if score.boxes]
     return statistics.mean(values) if values else np.nan

@@ -22,8 +22,8 @@ class Header(NamedTuple):
 class Frame:
     picture: Picture
     header: Header
-    rotation_deg: int  # the clockwise turn that makes the picture upright
-    thumbnail_pixels: int
+    rotation_deg: int = 0  # the clockwise turn that makes the picture upright
+    thumbnail_pixels: int = THUMBNAIL_PIXELS
 
     @classmethod
     def of(

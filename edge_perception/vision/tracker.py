@@ -72,10 +72,12 @@ class Tracker:
         return self._carry is not None
 
     def advance(self, frame: Frame, number: int) -> None:
-        """Take the next frame. Numbers go up by one, and the size stays the same.
+        """Move the tracks to the next frame. Numbers go up by one, and the size stays the same."""
+        self.coast(frame, number)
+        self.follow()
 
-        The tracks only go on at their speed, until `follow` or a result for this frame comes.
-        """
+    def coast(self, frame: Frame, number: int) -> None:
+        """As `advance`, but by their speed alone, until `follow` or this frame's result comes."""
         if self._history:
             now = _Moment(number, self._foresee()[0], _NO_PICTURE, _NO_PICTURE)
             self._unread = _Unread(frame, self._history[-1])

@@ -6,20 +6,17 @@ import cv2
 from sensor_msgs.msg import CameraInfo, CompressedImage
 
 from edge_perception.nodes.detection_messages import detections_from
+from edge_perception.nodes.headers import stamp_ns
 from support.bags import PERIOD_NS, START_NS
 from support.commands import run
 from support.scenes import FIRST_WALKERS, overlaps
-
-
-def stamp_ns(message):
-    return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
 
 
 def test_a_looping_bag_is_answered_with_its_people(rig, detr, footage_bag):
     rig.onboard(detr, classes="person", max_result_age_ms=60_000, inference_threads="auto")
     rig.command("play", footage_bag, "--wait", "--loop")
     answers = rig.received["detections"]
-    stamps = lambda: [stamp_ns(answer) for answer in answers]  # noqa: E731
+    stamps = lambda: [stamp_ns(answer.header) for answer in answers]  # noqa: E731
     rig.until(lambda: stamps() != sorted(stamps()))
     assert set(stamps()) <= {START_NS + number * PERIOD_NS for number in range(40)}
     assert {answer.header.frame_id for answer in answers} == {"recorded"}

@@ -26,7 +26,7 @@ class Run:
     def show_and_see(self, bgr, seen, depth=0):
         """As when the model is in time."""
         self.number += 1
-        self.tracker.advance(frame_of(bgr), self.number)
+        self.tracker.coast(frame_of(bgr), self.number)
         assert self.tracker.correct(self.number, seen, depth)
         answer = self.tracker.detections()
         self.settled()
@@ -101,7 +101,7 @@ def test_one_miss_is_bridged_and_an_id_comes_back():
 def test_a_result_in_time_spares_the_frames_pixels():
     run, frame = Run(), frame_of(scene((box_at(104), RED)))
     run.show_and_see(scene((box_at(100), RED)), people(box_at(100)))
-    run.tracker.advance(frame, 1)
+    run.tracker.coast(frame, 1)
     run.tracker.correct(1, people(box_at(104)))
     run.tracker.follow()
     assert run.tracker.detections().ids.tolist() == [1]

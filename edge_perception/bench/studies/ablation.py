@@ -20,6 +20,8 @@ def run(setup: Setup, report: Report) -> None:
     find_bundle(DETR, say)
     others = {find_bundle(model, say).name: model for model in setup.others}
     fixed = {"governor": False}
+    tracking = fixed | {"tracked_share": _TRACKED_SHARE}
+    frugal = ours(setup, tracking | {"inference_threads": 1})
     steps = {
         "DETR in FP32, in the callback": usual(setup, DETR, "fp32"),
         "quantised to INT8": usual(setup, DETR, "int8"),
@@ -27,10 +29,11 @@ def run(setup: Setup, report: Report) -> None:
         **{f"instead, {name}": usual(setup, model) for name, model in others.items()},
         "in our node, to the final exit": ours(setup, fixed | {"final_exit_rate_hz": 1000}),
         "with the early exit": ours(setup, fixed),
-        "tracking 3 frames in 4": ours(setup, fixed | {"tracked_share": _TRACKED_SHARE}),
+        "tracking 3 frames in 4": ours(setup, tracking),
+        "on one thread": frugal,
     }
     flights = {name: flown(setup, name, command) for name, command in steps.items()}
-    flights["and offloading to DETR"] = _offloaded(setup, steps["tracking 3 frames in 4"])
+    flights["and offloading to DETR"] = _offloaded(setup, frugal)
     rows = [{"step": name, **flight.row()} for name, flight in flights.items()]
     note = "The station shares this machine, and its CPU isn't counted."
     note += " To see pruning, add a bundle from `distill --budget` with --also." * (not others)

@@ -23,16 +23,16 @@ from edge_perception.cli.options import (
     Topic,
     aliases_of,
 )
-from edge_perception.errors import BadFrameError, UserError
+from edge_perception.errors import UserError
 from edge_perception.parameters.declaration import updated
-from edge_perception.system.console import printable, say, warn, with_progress
+from edge_perception.system.console import printable, say, warn
 from edge_perception.system.threads import usable_cpus
 
 if TYPE_CHECKING:
     from edge_perception.evaluation.scoring import Score
     from edge_perception.evaluation.truth import Labels, Truth
     from edge_perception.pipeline.offline import OfflineDetector
-    from edge_perception.recordings.base import Source
+    from edge_perception.recordings.base import Shot, Source
     from edge_perception.vision.detections import Detections
 
 
@@ -61,16 +61,14 @@ def evaluate(
     from edge_perception.inference.catalog import find_bundle
     from edge_perception.pipeline.loading import Loader
     from edge_perception.pipeline.offline import OfflineDetector
-    from edge_perception.recordings.sources import open_source
+    from edge_perception.recordings.sources import open_recording
 
     given = {"model": model, "backend": backend, "precision": precision, "tiles": tiles}
     given |= {"tile_scale": tile_scale, "tile_overlap": tile_overlap, "score_threshold": threshold}
     settings, chosen = updated(DEFAULTS, given), updated(DEFAULTS, {"classes": classes}).classes
     aliases = aliases_of(same)
     require_evaluator()
-    footage = open_source(source, warn, topic)
-    if footage.live:
-        raise UserError(f"{footage.name} is live, so it can't have labels")
+    footage = open_recording(source, warn, topic)
     bundle = find_bundle(model, say)
     labelled = read_labels(labels, names, bundle.labels, say)
     detector = OfflineDetector(
@@ -94,19 +92,18 @@ def evaluate(
 def _run(
     footage: Source, labelled: Labels, detector: OfflineDetector
 ) -> tuple[list[list[Truth]], list[Detections]]:
+    from edge_perception.recordings.reading import read_frames
     from edge_perception.vision.frame import Frame, Header
 
-    truths, answers, unlabelled = [], [], 0
-    for number, shot in enumerate(with_progress(footage.shots(), "frames", footage.count)):
-        try:
-            frame = Frame.of(shot.picture(), Header())
-            if (truth := labelled.of(number, shot.name, frame.size)) is None:
-                unlabelled += 1
-                continue
-            answers.append(detector.detect(frame))
-            truths.append(truth)
-        except BadFrameError as error:
-            warn(f"passing over frame {number} ({shot.name}): {error}")
+    def tried(number: int, shot: Shot) -> tuple[list[Truth] | None, Detections | None]:
+        frame = Frame.of(shot.picture(), Header())
+        truth = labelled.of(number, shot.name, frame.size)
+        return truth, None if truth is None else detector.detect(frame)
+
+    results = list(read_frames(footage, tried))
+    truths = [truth for truth, _ in results if truth is not None]
+    answers = [answer for _, answer in results if answer is not None]
+    unlabelled = len(results) - len(truths)
     if not any(truths):
         raise UserError(f"none of the labelled boxes belongs to a picture in {footage.name}")
     if unlabelled or labelled.unused():

@@ -14,7 +14,7 @@ from edge_perception.wire.pieces import Passage
 _LISTEN_S, _PATIENCE_S, _FOR_THE_REST_S = 1.5, 12.0, 3.0
 
 
-class Operator(Visitor):
+class MapOperator(Visitor):
     """`act` is given the swarm's map, and says what it has done."""
 
     def __init__(

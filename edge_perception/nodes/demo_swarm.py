@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import typer
 from diagnostic_msgs.msg import DiagnosticArray
 
 from edge_perception.inference.bundle import Bundle
@@ -85,7 +84,7 @@ class DemoSwarm(ExitStack):
 
     def _check(self) -> None:
         if self._stop.is_set():
-            raise typer.Exit
+            raise SystemExit
         for check in self._checks:
             check()
 
