@@ -1,6 +1,6 @@
 """Fails when a new model or release finds other things in your bag than before. Needs no ROS.
 
-Once, with a model that you trust: edge-perception detect flight_03 --out flight_03.jsonl
+Once, with a model that you trust: edge-perception detect flight_03 --no-track --out flight_03.jsonl
 """
 
 import os
