@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from typing import Protocol
 
 from edge_perception.errors import UserError, one_line
@@ -38,7 +38,7 @@ class Pool:
         on_ready: Callable[[], None],
     ) -> None:
         self._post, self._warn, self._on_ready = post, warn, on_ready
-        self._batches: list[SimpleQueue[list[Sample]]] = []
+        self._batches: list[Queue[list[Sample]]] = []
         self._first: ModelFacts | None = None
 
     @property
@@ -47,7 +47,7 @@ class Pool:
 
     def start(self, server: Server, open_worker: Callable[[], Worker], count: int) -> None:
         for number in range(count):
-            self._batches.append(SimpleQueue())
+            self._batches.append(Queue())
             arguments = server, open_worker, number
             threading.Thread(target=self._keep_running, args=arguments, daemon=True).start()
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from typing import TypeVar
 
 Answer = TypeVar("Answer")
@@ -21,7 +21,7 @@ class _Timer:
 
 class Loop:
     def __init__(self) -> None:
-        self._posted: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._posted: Queue[Callable[[], None]] = Queue()
         self._timers: list[_Timer] = []
 
     @property
@@ -33,7 +33,7 @@ class Loop:
 
     def ask(self, question: Callable[[], Answer]) -> Answer:
         """For another thread, which waits."""
-        answers: SimpleQueue[Answer] = SimpleQueue()
+        answers: Queue[Answer] = Queue()
         self.post(lambda: answers.put(question()))
         return answers.get(timeout=_PATIENCE_S)
 

@@ -1,6 +1,6 @@
 """A server and its workers, with no radio. Its clock stands still unless it is moved."""
 
-from queue import SimpleQueue
+from queue import Queue
 
 import cv2
 
@@ -19,7 +19,7 @@ def jpeg_of(bgr):
 class Desk:
     def __init__(self, open_worker, count=1):
         self.now, self.replies, self.warnings = 0.0, [], []
-        self._posted = SimpleQueue()
+        self._posted = Queue()
         pool = Pool(self._posted.put, self.warnings.append, lambda: None)
         self.server = Server(
             lambda: self.now, lambda _, r, __: self.replies.append(r), pool.examine
