@@ -27,4 +27,5 @@ def run(setup: Setup, report: Report) -> None:
                 results = round(flight.with_own_result / span) if rows else None
                 row |= {"frames a second": rate, "model results a second": results}
         rows.append(row)
-    report.table("The highest rate with 99% on time", rows, f"Each rate is held for {seconds:g} s.")
+    note = f"Each rate is held for {seconds:g} s. Results from the background aren't counted."
+    report.table("The highest rate with 99% on time", rows, note)
