@@ -10,6 +10,7 @@ import pytest
 
 from edge_perception.bench import accuracy
 from edge_perception.bench.clips import Clip, camera_image, crowded, read_clip, shrunk
+from edge_perception.evaluation.scoring import person_ap50, scores
 from edge_perception.evaluation.truth import Truth
 from edge_perception.recordings.sources import open_source
 from edge_perception.vision.detections import Detections
@@ -43,6 +44,19 @@ def test_the_time_to_a_newcomers_first_box():
 def test_idf1_counts_a_change_of_id(ids, expected):
     pytest.importorskip("motmetrics")
     assert accuracy.idf1([boxes(A, ids=[n]) for n in ids], [[A]] * 4) == expected
+
+
+def test_the_quick_ap50_is_that_of_the_full_scores():
+    pytest.importorskip("pycocotools")
+    people, answers = [[A, B], [A], [B]], [boxes(A, ids=[1]), boxes(B, A, ids=[1, 2]), NOBODY]
+    full = scores(people, answers, ["person"])["person"].ap50
+    assert 0 < person_ap50(answers, people) == pytest.approx(full)
+
+
+def test_one_late_frame_in_a_long_run_is_not_rounded_away(capsys):
+    report = pytest.importorskip("edge_perception.bench.report").Report({})
+    report.table("shares", [{"%": share} for share in (100.0, 99.999, 99.97, 99.9)])
+    assert capsys.readouterr().out.split() == ["shares", "%", "100.0", "99.99", "99.97", "99.9"]
 
 
 def test_labels_follow_their_people_through_every_change_of_the_footage(tmp_path):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from edge_perception.evaluation.matching import mostly_inside, partners
-from edge_perception.evaluation.scoring import scores
 from edge_perception.evaluation.truth import Truth
 from edge_perception.vision.boxes import iou
 from edge_perception.vision.detections import UNTRACKED, Detections
@@ -22,11 +21,6 @@ def newest_at_deadline(
         in_time = (n for n in range(number, -1, -1) if answered[n] <= at + deadline_s)
         answers.append(next((found[n] for n in in_time), Detections.empty()))
     return answers
-
-
-def person_ap50(answers: Sequence[Detections], people: People) -> float:
-    most = max(100, *map(len, people))
-    return scores(people, answers, ["person"], most)["person"].ap50
 
 
 def as_detections(truths: Sequence[Truth], ignored: bool = False) -> Detections:

@@ -15,9 +15,10 @@ import numpy as np
 from rclpy.serialization import deserialize_message
 
 from edge_perception.bench import reference_nodes
-from edge_perception.bench.accuracy import People, newest_at_deadline, person_ap50
+from edge_perception.bench.accuracy import People, newest_at_deadline
 from edge_perception.bench.clips import camera_image
 from edge_perception.bench.setup import Setup
+from edge_perception.evaluation.scoring import person_ap50
 from edge_perception.msg import FrameReport
 from edge_perception.nodes.headers import stamp_ns
 from edge_perception.nodes.probe import Exchange, Probe, open_probe

@@ -94,4 +94,8 @@ def _is_known(value: Any) -> bool:
 def _shown(value: Any) -> str:
     if not _is_known(value):
         return "never" if value == math.inf else ""
-    return f"{value:.{1 + (abs(value) < 10)}f}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    if 99.9 < value < 100:
+        return f"{min(value, 99.99):.2f}"  # "100.0" would hide a long run's late frames
+    return f"{value:.{1 + (abs(value) < 10)}f}"

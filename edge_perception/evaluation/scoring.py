@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -35,6 +36,33 @@ def scores(
     max_boxes: int = 100,
 ) -> dict[str, Score]:
     """By label. At most `max_boxes` of each label count in a picture."""
+    precision = _precision(truths, answers, labels, max_boxes)
+    boxes = Counter(truth.label for each in truths for truth in each if not truth.crowd)
+    return {
+        label: Score(
+            boxes[label],
+            float(precision[:, code, 0].mean()),
+            float(precision[0, code, 0]),
+            float(precision[:, code, 1].mean()),
+        )
+        for code, label in enumerate(labels)
+    }
+
+
+def person_ap50(answers: Sequence[Detections], people: Sequence[Sequence[Truth]]) -> float:
+    """It skips the other IoUs and sizes, which take minutes in a crowd."""
+    most = max(100, *map(len, people))
+    return float(_precision(people, answers, ["person"], most, only_ap50=True)[0, 0, 0])
+
+
+def _precision(
+    truths: Sequence[Sequence[Truth]],
+    answers: Sequence[Detections],
+    labels: Collection[str],
+    max_boxes: int,
+    only_ap50: bool = False,
+) -> np.ndarray:
+    """The average, by IoU, label and size."""
     from pycocotools.cocoeval import COCOeval
 
     codes = {label: code for code, label in enumerate(labels)}
@@ -54,20 +82,14 @@ def scores(
     ]
     with contextlib.redirect_stdout(io.StringIO()):
         scoring = COCOeval(*(_dataset(b, len(truths), len(codes)) for b in (wanted, found)), "bbox")
-        scoring.params.maxDets = [max_boxes]
+        asked = scoring.params
+        asked.maxDets = [max_boxes]
+        if only_ap50:
+            asked.iouThrs, asked.areaRng = asked.iouThrs[:1], asked.areaRng[:1]
         scoring.evaluate()
         scoring.accumulate()
     precision = scoring.eval["precision"][..., 0]  # by IoU, recall, label and size
-    precision = np.where(precision < 0, np.nan, 100 * precision).mean(axis=1)
-    return {
-        label: Score(
-            sum(box["category_id"] == code and not box["iscrowd"] for box in wanted),
-            float(precision[:, code, 0].mean()),
-            float(precision[0, code, 0]),
-            float(precision[:, code, 1].mean()),
-        )
-        for label, code in codes.items()
-    }
+    return np.asarray(np.where(precision < 0, np.nan, 100 * precision).mean(axis=1))
 
 
 def _dataset(boxes: list[dict[str, Any]], images: int, labels: int) -> Any:

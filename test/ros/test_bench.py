@@ -2,8 +2,20 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
+from edge_perception.bench.accuracy import as_detections
+from edge_perception.bench.studies.latency import tracking_row
+from edge_perception.evaluation.truth import Truth
 from support.commands import ROOT, run
+
+
+def test_a_person_who_comes_back_on_a_clips_next_pass_is_no_change_of_id():
+    person = Truth("person", (0, 0, 10, 20), track=1)
+    answers = [as_detections([person._replace(track=n)]) for n in (7, 7, 8, 8)]
+    timeline = range(4), range(4), answers
+    flight = SimpleNamespace(people=[[person]] * 4, at_deadline=answers, timeline=timeline)
+    assert tracking_row(flight, clip_frames=2)["IDF1"] == 100
 
 
 def test_it_reports_on_a_users_bag_and_the_example_subscriber_hears_it(rig, footage_bag, tmp_path):

@@ -14,10 +14,10 @@ from typing import Any
 
 import onnx
 
-from edge_perception.bench.accuracy import person_ap50
 from edge_perception.bench.report import Report
 from edge_perception.bench.setup import Setup
 from edge_perception.errors import UserError
+from edge_perception.evaluation.scoring import person_ap50
 from edge_perception.inference.backends import CPU_BACKENDS, Engine, open_network
 from edge_perception.inference.bundle import Bundle, write_bundle
 from edge_perception.inference.catalog import find_bundle

@@ -35,12 +35,13 @@ def run(setup: Setup, report: Report) -> None:
     )
     _plot(report, flights)
     if own.people:
-        rows = [{"node": name, **_tracking(flights[name])} for name in (OURS, USUAL)]
+        once = len(setup.clip.pictures)
+        rows = [{"node": name, **tracking_row(flights[name], once)} for name in (OURS, USUAL)]
         report.table("Newcomers and tracks", rows, "Both need labels with ids, such as MOT's.")
     _where_it_went(report, own)
 
 
-def _tracking(flight: Flight) -> dict[str, Any]:
+def tracking_row(flight: Flight, clip_frames: int) -> dict[str, Any]:
     assert flight.people
     waits = seconds_to_first_box(*flight.timeline, flight.people)
     return {
@@ -48,7 +49,8 @@ def _tracking(flight: Flight) -> dict[str, Any]:
         "newcomers": len(waits),
         "never boxed": waits.count(math.inf),
         "to the first box, median ms": statistics.median(waits or [math.nan]) * 1e3,
-        "IDF1": idf1(flight.at_deadline, flight.people),
+        # On a later pass, people who had left come back under their old labels.
+        "IDF1": idf1(flight.at_deadline[:clip_frames], flight.people[:clip_frames]),
     }
 
 

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edge_perception.bench.accuracy import person_ap50
 from edge_perception.bench.flights import Flight, flying, ours
 from edge_perception.bench.networks import THERE, RadioLink, enter_own_network, pinned, two_cpus
 from edge_perception.bench.report import Report
 from edge_perception.bench.setup import Setup
+from edge_perception.evaluation.scoring import person_ap50
 from edge_perception.inference.known_models import DETR
 from edge_perception.msg import OffloadStatus
 from edge_perception.parameters.onboard import DetectorSettings

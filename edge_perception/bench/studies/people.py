@@ -5,10 +5,11 @@ import math
 
 import numpy as np
 
-from edge_perception.bench.accuracy import as_detections, person_ap50
+from edge_perception.bench.accuracy import as_detections
 from edge_perception.bench.report import Report
 from edge_perception.bench.setup import Setup
 from edge_perception.evaluation.matching import partners
+from edge_perception.evaluation.scoring import person_ap50
 from edge_perception.inference.preprocessing import layout_of
 from edge_perception.pipeline.loading import Loader
 from edge_perception.system.console import say, with_progress

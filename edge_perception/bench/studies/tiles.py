@@ -4,11 +4,11 @@ import dataclasses
 
 import numpy as np
 
-from edge_perception.bench.accuracy import person_ap50
 from edge_perception.bench.clips import read_clip
 from edge_perception.bench.report import Report
 from edge_perception.bench.setup import Setup
 from edge_perception.errors import UserError
+from edge_perception.evaluation.scoring import person_ap50
 from edge_perception.pipeline.loading import Loader
 from edge_perception.pipeline.offline import OfflineDetector
 from edge_perception.system.console import say, with_progress
