@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import platform
 import re
 import shlex
 import signal
@@ -24,6 +23,7 @@ from edge_perception.parameters.kinds import Choice
 from edge_perception.parameters.onboard import CameraSettings
 from edge_perception.parameters.owners import OWNERS
 from edge_perception.system.console import say, warn
+from edge_perception.system.cpu import cpu_name
 from edge_perception.system.dds import isolate_dds
 from edge_perception.system.files import written_atomically
 from edge_perception.system.memory import reuse_large_blocks
@@ -112,7 +112,7 @@ def bench(
         {
             "command": shlex.join(["edge-perception", *sys.argv[1:]]),
             "version": __version__,
-            "machine": f"{_cpu_name()}, {len(usable_cpus())} CPUs",
+            "machine": f"{cpu_name()}, {len(usable_cpus())} CPUs",
             "model": f"{setup.bundle.name} {setup.bundle.hash[:8]}",
             "footage": footage.name if source else CREDIT,
             "camera": f"{width}x{height} {setup.encoding} at {fps} Hz",
@@ -155,8 +155,3 @@ def _parameters(rules: list[str]) -> dict[str, str]:
         if not pair or pair[1] not in OWNERS:
             raise UserError(f"-p must be NAME:=VALUE, with a name from docs/nodes.md, not {rule!r}")
     return {pair[1]: pair[2].strip() for pair in pairs if pair}
-
-
-def _cpu_name() -> str:
-    found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return found[1] if found else platform.machine()

@@ -1,12 +1,11 @@
 """Files that are slow to make for this machine: compiled models, and which one was fastest."""
 
 import hashlib
-import platform
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from edge_perception.system.cpu import cpu_identity
 from edge_perception.system.files import cache_folder, sha256_of, written_atomically
 
 
@@ -14,7 +13,7 @@ class CompiledCache:
     """One entry, for these key parts and this CPU. A damaged entry counts as absent."""
 
     def __init__(self, *key: str) -> None:
-        name = hashlib.sha256("\n".join([*key, _cpu_identity()]).encode()).hexdigest()[:32]
+        name = hashlib.sha256("\n".join([*key, cpu_identity()]).encode()).hexdigest()[:32]
         self.path = cache_folder() / "compiled" / name
         self._checksum = self.path.with_suffix(".sha256")
 
@@ -32,11 +31,3 @@ class CompiledCache:
         with written_atomically(self.path) as draft:
             yield draft
             self._checksum.write_text(sha256_of(draft))
-
-
-def _cpu_identity() -> str:
-    facts = []
-    with suppress(OSError):
-        pattern = r"^(?:model name|flags|Features|CPU part)\s*:.*"
-        facts = re.findall(pattern, Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return "\n".join([platform.machine(), *sorted(set(facts))])

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from edge_perception.errors import UserError
 from edge_perception.inference.graphs.qdq import Ranges
+from edge_perception.system.cpu import cpu_flags
 from edge_perception.system.files import written_atomically
 from edge_perception.training import student
 from edge_perception.training.architecture import Weights
@@ -46,7 +47,8 @@ class Trainer:
         self._canvases = canvases
         self._device = device
         self._threads = threads
-        self._in_bf16 = device.type == "cpu" and _cpu_has_bf16()
+        # That halves a step's time. Without the flag, torch would emulate it, slowly.
+        self._in_bf16 = device.type == "cpu" and "avx512_bf16" in cpu_flags()
         torch.set_num_threads(max(1, threads // _PARTS))
         torch.set_flush_denormal(True)
 
@@ -143,12 +145,6 @@ class Trainer:
             name: tensor.to(self._device, memory_format=layouts[tensor.ndim])
             for name, tensor in parameters.items()
         }
-
-
-def _cpu_has_bf16() -> bool:
-    """Where it has, that halves a step's time. Elsewhere torch would emulate it, slowly."""
-    facts = Path("/proc/cpuinfo")
-    return facts.exists() and "avx512_bf16" in facts.read_text()
 
 
 def _rate(phase: Phase, step: int) -> float:

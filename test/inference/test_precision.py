@@ -1,5 +1,7 @@
 """INT8 and FP16."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import pytest
@@ -8,11 +10,11 @@ from onnx import TensorProto, helper
 from edge_perception.errors import UserError
 from edge_perception.inference.agreement import agreement
 from edge_perception.inference.backends import CPU_BACKENDS
-from edge_perception.inference.backends.onnxruntime import plain_session
+from edge_perception.inference.backends.onnxruntime import open_session, plain_session
 from edge_perception.inference.catalog import find_bundle
 from edge_perception.inference.graphs.editing import NewNodes
 from edge_perception.inference.graphs.precision import to_fp16
-from edge_perception.inference.graphs.qdq import VARIANTS, layers_of, quantised
+from edge_perception.inference.graphs.qdq import VARIANTS, layers_of, narrow_weights, quantised
 from edge_perception.inference.quantization import Quantizer, measure_ranges
 from edge_perception.inference.selection import candidates, warmed_up
 from edge_perception.vision.detections import Detections
@@ -21,6 +23,7 @@ from support.scenes import FAINT_RED, RED, frame_of, overlaps, scene
 
 BOX = (80, 60, 200, 210)
 NOISE = np.random.default_rng(0).normal(size=(1, 16, 8, 8)).astype(np.float32)
+BRIGHT = {"x": np.random.default_rng(0).uniform(0, 1, NOISE.shape).astype(np.float32)}
 
 
 @pytest.fixture
@@ -35,6 +38,10 @@ def block():
 
     joined = new.op("Concat", layer("x", 16, "left"), layer("x", 16, "right"), axis=1)
     new.op("Identity", layer(layer(joined, 32, "join"), 16, "head"), name="y")
+    return model_of(new)
+
+
+def model_of(new):
     ports = [[helper.make_tensor_value_info(n, TensorProto.FLOAT, NOISE.shape)] for n in "xy"]
     graph = helper.make_graph(new.nodes, "block", *ports, new.constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
@@ -54,6 +61,67 @@ def test_openvino_and_onnx_runtime_agree_on_int8(block, tmp_path, variant):
     onnx.save(model, path := tmp_path / "block.onnx")
     for result in (result_of(model), openvino._open(path, "int8", 1, None).run({"x": NOISE})["y"]):
         assert 0 < np.abs(result - result_of(block)).max() < 0.15
+
+
+def quantised_elsewhere(folder, kind, form, activations="QUInt8", rounds_in_graph=False):
+    """Large weights for large inputs, which x86 without VNNI can't add in pairs."""
+    from onnxruntime import quantization
+
+    new, random = NewNodes("n"), np.random.default_rng(2)
+    shape = {"Conv": (16, 16, 1, 1), "MatMul": (8, 8)}[kind]
+    hidden = new.op(kind, "x", new.constant(random.uniform(0.5, 1, shape)))
+    new.op(kind, hidden, new.constant(random.uniform(0.5, 1, shape)), name="y")
+    model = model_of(new)
+    expected = plain_session(model.SerializeToString()).run(BRIGHT)["y"]
+    quantization.quantize_static(
+        model,
+        path := folder / "foreign.onnx",
+        SimpleNamespace(get_next=[None, BRIGHT].pop),
+        quant_format=quantization.QuantFormat[form],
+        activation_type=quantization.QuantType[activations],
+        per_channel=True,
+        extra_options={"AddQDQPairToWeight": rounds_in_graph},
+    )
+    return path, expected
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+@pytest.mark.parametrize("activations", ["QInt8", "QUInt8"])
+@pytest.mark.parametrize("kind", ["Conv", "MatMul"])
+def test_eight_bit_weights_do_not_overflow_on_onnx_runtime(tmp_path, kind, activations, form):
+    path, expected = quantised_elsewhere(tmp_path, kind, form, activations)
+    result = open_session(path, 1, None).run(BRIGHT)["y"]
+    assert np.abs(result - expected).max() < 0.02 * expected.max()
+
+
+@pytest.mark.parametrize("rounds_in_graph", [False, True])
+@pytest.mark.parametrize("activations", ["QInt8", "QUInt8"])
+@pytest.mark.parametrize("kind", ["Conv", "MatMul"])
+def test_eight_bit_weights_do_not_overflow_on_openvino(
+    tmp_path, kind, activations, rounds_in_graph
+):
+    openvino = pytest.importorskip("edge_perception.inference.backends.openvino")
+    path, expected = quantised_elsewhere(tmp_path, kind, "QDQ", activations, rounds_in_graph)
+    result = openvino._open(path, "fp32", 1, None).run(BRIGHT)["y"]
+    assert np.abs(result - expected).max() < 0.02 * expected.max()
+
+
+def test_openvino_refuses_the_convolutions_that_it_gets_wrong(tmp_path):
+    openvino = pytest.importorskip("edge_perception.inference.backends.openvino")
+    path, _ = quantised_elsewhere(tmp_path, "Conv", "QOperator")
+    with pytest.raises(UserError, match="QLinearConv; run it on onnxruntime"):
+        openvino._open(path, "fp32", 1, None)
+
+
+def test_narrowed_weights_have_seven_bits_and_the_same_effect(block):
+    (ranges,) = measure_ranges([block], "x", [NOISE])
+    model = quantised(block, ranges, layers_of(block), "int8")
+    assert narrow_weights(model)
+    onnx.checker.check_model(model, full_check=True)
+    stored = [onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer]
+    assert max(np.abs(each).max() for each in stored if each.dtype == np.int8) == 64
+    assert np.abs(result_of(model) - result_of(block)).max() < 0.15
+    assert not narrow_weights(model)
 
 
 def test_fp16_changes_the_layers_and_keeps_the_ports(block):

@@ -10,6 +10,8 @@ from edge_perception.inference.backends import Engine
 from edge_perception.inference.bundle import Bundle
 from edge_perception.vision.buffers import scratch
 
+_RECIPE = 2  # raise it when a backend compiles differently, so that cached models are made again
+
 
 class Session(Protocol):
     inputs: Sequence[str]
@@ -30,7 +32,10 @@ class SessionChain:
     ) -> None:
         self._bundle = bundle
         paths = [bundle.verified_file(stage, engine.variant(bundle)) for stage in bundle.stages]
-        self._sessions = [open_session(p, bundle.sha256[p.name] if cache else None) for p in paths]
+        self._sessions = [
+            open_session(path, f"{bundle.sha256[path.name]} {_RECIPE}" if cache else None)
+            for path in paths
+        ]
 
     def input(self, shape: tuple[int, ...]) -> np.ndarray:
         return scratch("model input", shape)

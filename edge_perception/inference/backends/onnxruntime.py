@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -24,12 +25,22 @@ def precisions() -> Sequence[str]:
 class _Session:
     def __init__(self, model: Path | bytes, options: ort.SessionOptions) -> None:
         source = model if isinstance(model, bytes) else str(model)
-        self._session = ort.InferenceSession(source, options, ["CPUExecutionProvider"])
+        try:
+            self._session = _load(source, options, unsigned_weights=True)
+        except Exception:  # ONNX Runtime's errors share no narrower base class
+            # Operators on signed activations take no unsigned weights, and don't overflow.
+            self._session = _load(source, options, unsigned_weights=False)
         self.inputs: Sequence[str] = [port.name for port in self._session.get_inputs()]
         self._outputs = [port.name for port in self._session.get_outputs()]
 
     def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
+
+
+def _load(source: str | bytes, options: ort.SessionOptions, unsigned_weights: bool) -> Any:
+    # It acts only on 8-bit weights, and only on a CPU where their sums would overflow.
+    options.add_session_config_entry("session.x64quantprecision", str(int(unsigned_weights)))
+    return ort.InferenceSession(source, options, ["CPUExecutionProvider"])
 
 
 def open_network(
@@ -46,7 +57,7 @@ def plain_session(model: bytes) -> Session:
 def open_session(path: Path, threads: int, cache_key: str | None) -> Session:
     if cache_key is not None:
         compiled = CompiledCache(cache_key, "onnxruntime", VERSION)
-        with suppress(Exception):  # ONNX Runtime's errors share no narrower base class
+        with suppress(Exception):
             options = _options(threads)
             if optimised := compiled.find():
                 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

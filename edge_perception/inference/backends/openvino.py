@@ -1,5 +1,6 @@
 """OpenVINO on the CPU."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -9,11 +10,17 @@ import numpy as np
 import onnx
 import openvino as ov
 
+from edge_perception.errors import UserError
 from edge_perception.inference.backends import Engine
 from edge_perception.inference.backends.chain import SessionChain
 from edge_perception.inference.bundle import Bundle
 from edge_perception.inference.compiled_cache import CompiledCache
-from edge_perception.inference.graphs.qdq import shift_to_unsigned, spell_out_picture
+from edge_perception.inference.graphs.qdq import (
+    narrow_weights,
+    shift_to_unsigned,
+    spell_out_picture,
+)
+from edge_perception.system.cpu import int8_sums_overflow
 
 VERSION = ov.__version__.split("-")[0]
 
@@ -75,11 +82,27 @@ def _open(path: Path, precision: str, threads: int, cache_key: str | None) -> _S
 
 def _read(path: Path) -> ov.Model:
     graph = onnx.load(path)
+    _check_qlinear_convolutions(graph.graph)
     # OpenVINO 2026.5 gives wrong results for signed activations that pass through Concat.
     changed = shift_to_unsigned(graph)
     # It would copy a picture three times to dequantise it, but folds the arithmetic away.
     changed |= spell_out_picture(graph)
+    if int8_sums_overflow():
+        changed |= narrow_weights(graph)
     return _core().read_model(graph.SerializeToString() if changed else path)
+
+
+def _check_qlinear_convolutions(graph: onnx.GraphProto) -> None:
+    """OpenVINO 2026.5 misapplies their scales for each channel, and lets their sums overflow."""
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "QLinearConv" and (
+            int8_sums_overflow() or sizes.get(node.input[4]) != 1
+        ):
+            raise UserError(
+                "openvino would give wrong results for this model's QLinearConv; "
+                "run it on onnxruntime, or quantise it in the QDQ form"
+            )
 
 
 def _compile(path: Path, config: Mapping[str, object]) -> ov.CompiledModel:

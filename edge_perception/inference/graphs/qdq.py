@@ -20,6 +20,7 @@ MIN_OPSET = 13  # the first that can quantise each channel
 Ranges = Mapping[str, Sequence[float]]  # each activation's lowest and highest value
 # Seven bits for CPUs: without VNNI, x86 adds pairs of products in 16 bits, which would overflow.
 _WEIGHT_LEVELS = {"int8": 127, "uint8": 63}
+_SAFE_WEIGHT = 64  # the largest that can't
 _SMALLEST_SCALE = 1e-6  # keeps a dead channel's bias within 32 bits
 _INT32_LIMIT = 2**31 - 1
 
@@ -78,9 +79,7 @@ def quantised(
 def shift_to_unsigned(model: onnx.ModelProto) -> bool:
     """Stores signed activations as unsigned ones of the same value. False if there are none."""
     graph, new = model.graph, NewNodes("unsigned/")
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
-    readers = _readers(model)
+    constants, readers = _constants(model), _readers(model)
     for node in graph.node:
         if node.op_type != "QuantizeLinear" or len(node.input) < 3 or node.input[0] in constants:
             continue
@@ -91,6 +90,34 @@ def shift_to_unsigned(model: onnx.ModelProto) -> bool:
             for each in (node, *undoing):
                 each.input[2:] = [shifted]
     graph.initializer.extend(new.constants)
+    return bool(new.constants)
+
+
+def narrow_weights(model: onnx.ModelProto) -> bool:
+    """Rounds symmetric 8-bit weights to seven bits. False if none has more."""
+    graph, new, constants = model.graph, NewNodes("narrow/"), _constants(model)
+    weights = {node.input[1] for node in graph.node if node.op_type in WEIGHTED}
+    rounding = {node.output[0]: node for node in graph.node if node.op_type == "QuantizeLinear"}
+    for node in graph.node:
+        if node.op_type != "DequantizeLinear" or node.output[0] not in weights:
+            continue
+        # Some exporters store float weights, and round them in the graph.
+        names = rounding.get(node.input[0], node).input
+        if not all(name in constants for name in filter(None, names)):
+            continue
+        steps, scale, *zero = (numpy_helper.to_array(constants[name]) for name in names if name)
+        if (zero or [steps])[0].dtype != np.int8 or np.any(zero) or scale.ndim > 1:
+            continue
+        if steps.dtype != np.int8:
+            axis = next((each.i for each in node.attribute if each.name == "axis"), 1)
+            per_step = scale.reshape(-1, *[1] * (steps.ndim - 1 - axis % steps.ndim))
+            steps = np.round(steps / per_step).clip(-128, 127)
+        if (excess := np.abs(steps.astype(int)).max() / _SAFE_WEIGHT) > 1:
+            node.input[0] = new.constant(np.round(steps / excess), np.int8)
+            node.input[1] = new.constant(scale * excess, scale.dtype)
+    if new.constants:
+        new.keep(*graph.node)
+        new.replace_nodes_of(graph)
     return bool(new.constants)
 
 
@@ -176,6 +203,11 @@ def _outputs(model: onnx.ModelProto, layers: Collection[str]) -> set[str]:
         readers[name][0].output[0] if [n.op_type for n in readers[name]] == ["Relu"] else name
         for name in layers
     }
+
+
+def _constants(model: onnx.ModelProto) -> dict[str, TensorProto]:
+    made = {n.output[0]: n.attribute[0].t for n in model.graph.node if n.op_type == "Constant"}
+    return {tensor.name: tensor for tensor in model.graph.initializer} | made
 
 
 def _readers(model: onnx.ModelProto) -> Mapping[str, list[onnx.NodeProto]]:
