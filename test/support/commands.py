@@ -9,9 +9,9 @@ COMMAND = [sys.executable, "-m", "edge_perception"]
 ROOT = Path(__file__).parents[2]
 
 
-def run(*arguments, status=0, **options):
+def run(*arguments, status=0, command=COMMAND, **options):
     done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+        [*command, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
     )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr

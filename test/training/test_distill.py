@@ -3,15 +3,17 @@
 import json
 import signal
 import subprocess
+import sys
 from importlib.util import find_spec
 
 import cv2
 import pytest
 
 from edge_perception.inference.bundle import read_bundle
-from support.commands import COMMAND, json_lines, run
+from support.commands import ROOT, json_lines, run
 from support.scenes import FIRST_WALKERS, GREEN, clip_frames, overlaps, scene
 
+DISTILL = [sys.executable, ROOT / "test/support/quick_distill.py"]
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs the `train` extra")
 
 
@@ -29,13 +31,13 @@ def flight(footage, tmp_path_factory):
 def test_a_killed_run_goes_on_to_the_same_model(flight, shipped, clip, tmp_path):
     options = [flight, "--teacher", shipped.folder, "--steps", 6, "--tune-steps", 6, "--seed", 3]
     options += ["--budget", "90%", "--keep", 0.2, "--every", 1]
-    report = run("distill", *options, "--out", tmp_path / "whole").stdout
+    report = run(*options, "--out", tmp_path / "whole", command=DISTILL).stdout
 
-    command = [*COMMAND, "distill", *map(str, options), "--out", tmp_path / "resumed"]
+    command = [*DISTILL, *map(str, options), "--out", tmp_path / "resumed"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert any("training: saved step 6" in line for line in process.stderr)
         process.send_signal(signal.SIGKILL)
-    log = run("distill", *options, "--out", tmp_path / "resumed").stderr
+    log = run(*options, "--out", tmp_path / "resumed", command=DISTILL).stderr
     assert "training: saved" not in log
     whole, resumed = (read_bundle(tmp_path / name) for name in ("whole", "resumed"))
     assert whole.sha256 == resumed.sha256
@@ -63,7 +65,7 @@ def test_a_new_class_is_learnt_from_nothing(spotter, tmp_path):
             cv2.imwrite(str(tmp_path / name / f"{n}.png"), picture)
     options = ["--teacher", spotter.folder, "--classes", "dog", "--start-from", "nothing"]
     options += ["--steps", 10, "--tune-steps", 50, "--size", "320x256", "--validate", "check"]
-    report = run("distill", "train", *options, "--out", "dogs", cwd=tmp_path).stdout
+    report = run("train", *options, "--out", "dogs", command=DISTILL, cwd=tmp_path).stdout
     (row,) = (line.split("|") for line in report.splitlines() if line.startswith("| check"))
     assert [int(cell) for cell in row[3:5]] == [0, 6]
     assert min(float(cell) for cell in row[5:7]) > 70
