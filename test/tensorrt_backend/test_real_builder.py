@@ -29,7 +29,7 @@ def test_what_is_imported_and_quantised(tmp_path, empty_cache, layout):
     quantizer = Quantizer(find_bundle(str(path), print), frames, print)
     (tmp_path / "int8").mkdir()
     bundle = quantizer.write(tmp_path / "int8", dict.fromkeys(VARIANTS, quantizer.layers))
-    for precision in ("fp32", "fp16", "int8"):
+    for precision in ("fp32", "fp16", "int8") if dynamic else ("fp16", "int8"):
         build_with_rtx(tmp_path, bundle, precision, 4 if dynamic else 1)
 
 

@@ -30,7 +30,7 @@ def flight(footage, tmp_path_factory):
 @needs_torch
 def test_a_killed_run_goes_on_to_the_same_model(flight, shipped, clip, tmp_path):
     options = [flight, "--teacher", shipped.folder, "--steps", 6, "--tune-steps", 6, "--seed", 3]
-    options += ["--budget", "90%", "--keep", 0.2, "--every", 1]
+    options += ["--budget", "90%", "--keep", 0.2, "--every", 1, "--size", "448x320"]
     report = run(*options, "--out", tmp_path / "whole", command=DISTILL).stdout
 
     command = [*DISTILL, *map(str, options), "--out", tmp_path / "resumed"]
