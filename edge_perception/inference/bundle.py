@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -57,12 +58,44 @@ class Exit(Struct, frozen=True):
             raise ValueError("`doubt` must give its lower score first")
 
 
+class Windows(Struct, frozen=True):
+    """The input of a stage that looks only at squares around the uncertain boxes."""
+
+    name: str  # of the tensor: uint8, BGR, NHWC
+    size: Annotated[int, Meta(ge=8, le=512)]  # the side that each square is scaled to
+    # A square's side is this many times its box's longer one, plus a margin in the input's pixels.
+    context: Annotated[float, Meta(ge=1, le=16)]
+    margin: Annotated[float, Meta(ge=0, le=MAX_SIDE)]
+    limit: Annotated[int, Meta(ge=1, le=256)]  # for one picture
+    weight: _Fraction  # of the window's score, in a geometric mean with the earlier exit's
+
+
+class Recall(Struct, frozen=True):
+    """The share of people that one picture finds at the bundle's threshold, as measured."""
+
+    sizes: Annotated[tuple[float, ...], Meta(min_length=1)]  # a body's length, in input pixels
+    overall: tuple[_Fraction, ...]  # at each size
+    by_pose: Mapping[str, tuple[_Fraction, ...]]
+    false_boxes_per_frame: Annotated[float, Meta(ge=0)]
+
+    def __post_init__(self) -> None:
+        if any(len(row) != len(self.sizes) for row in (self.overall, *self.by_pose.values())):
+            raise ValueError("`overall` and each of `by_pose` must have a share for each size")
+        if not all(0 < a < b < math.inf for a, b in pairwise([self.sizes[0] / 2, *self.sizes])):
+            raise ValueError("`sizes` must be positive, and in ascending order")
+
+
 class Stage(Struct, frozen=True):
     """A part of the model that ends in an exit."""
 
     name: str
     files: Mapping[str, str]  # by variant: fp32, int8 or uint8
     exit: Exit
+    windows: Windows | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.windows) != (self.exit.decoder == "window_logits"):
+            raise ValueError("`windows` and the decoder window_logits must be given together")
 
 
 class Bundle(Struct, frozen=True, dict=True):
@@ -77,8 +110,11 @@ class Bundle(Struct, frozen=True, dict=True):
     sha256: Mapping[str, Any]  # by file name
     manifest: Mapping[str, Any]  # as it was read
     hash: str  # of the manifest, and so of every file
+    recall: Recall | None = None
 
     def __post_init__(self) -> None:
+        if any(stage.windows for stage in (self.stages[0], *self.stages[:-1])):
+            raise ValueError("only the last of several stages can have `windows`")
         for name in (name for stage in self.stages for name in stage.files.values()):
             if Path(name).name != name:
                 raise ValueError(f"{name!r} in `files` must be a file in the bundle's own folder")
@@ -90,6 +126,15 @@ class Bundle(Struct, frozen=True, dict=True):
     @property
     def threshold(self) -> float:
         return self.stages[-1].exit.threshold
+
+    @property
+    def windows(self) -> Windows | None:
+        return self.stages[-1].windows
+
+    @property
+    def picture_stages(self) -> tuple[Stage, ...]:
+        """The stages that work on the whole picture."""
+        return self.stages[:-1] if self.windows else self.stages
 
     @property
     def variants(self) -> set[str]:

@@ -11,7 +11,7 @@ from edge_perception.imaging.frame import Frame
 from edge_perception.inference.bundle import Input
 
 _ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
-_BORDER_GREY = 114  # what every YOLO is trained with
+BORDER_GREY = 114  # what every YOLO is trained with
 # A model that picks its 300 best cells needs that many.
 _MIN_LETTERBOX_SIDE = 128
 
@@ -47,8 +47,8 @@ def fill_input(out: np.ndarray, layout: Layout, frame: Frame) -> None:
     _, _, left, top, columns, rows = layout
     inside = out[top : top + rows, left : left + columns]
     if inside.shape != out.shape:
-        out[:top] = out[top + rows :] = _BORDER_GREY
-        out[:, :left] = out[:, left + columns :] = _BORDER_GREY
+        out[:top] = out[top + rows :] = BORDER_GREY
+        out[:, :left] = out[:, left + columns :] = BORDER_GREY
     if frame.rotation_deg:
         shape = (columns, rows, 3) if frame.rotation_deg % 180 else inside.shape
         mounted = frame.picture.bgr(scratch("as mounted", shape))
