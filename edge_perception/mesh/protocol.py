@@ -101,6 +101,30 @@ class Thumbnail(Struct, frozen=True):
     payload: bytes
 
 
+class SearchState(Struct, frozen=True):
+    """A member's version of the search area and, for a drone, the ground that it claims."""
+
+    mission: str
+    payload: bytes
+
+
+class SearchAreaUpdate(Struct, frozen=True):
+    mission: str
+    payload: bytes
+
+
+class CoverageSummary(Struct, frozen=True):
+    """Which blocks of the coverage grid a member has, so that peers can send what it lacks."""
+
+    mission: str
+    payload: bytes
+
+
+class CoverageBlocks(Struct, frozen=True):
+    mission: str
+    payload: bytes
+
+
 class ServerProbe(Struct, frozen=True):
     number: Count
 
@@ -183,10 +207,11 @@ class SignedReports(Struct, frozen=True):
 
 _OffloadMessage = ServerProbe | ServerOffer | InferenceRequest | InferenceReply
 _MapMessage = MemberStatus | MapUpdate | MapUpdateRequest | ThumbnailRequest | Thumbnail
+SearchMessage = SearchState | SearchAreaUpdate | CoverageSummary | CoverageBlocks
 RolloutMessage = (
     RolloutAdvert | ManifestRequest | SignedManifest | ChunkRequest | Chunk | SignedReports
 )
-Message = Hello | RevocationList | _OffloadMessage | _MapMessage | RolloutMessage
+Message = Hello | RevocationList | _OffloadMessage | _MapMessage | SearchMessage | RolloutMessage
 
 TAGS: dict[type[Message], str] = {
     Hello: "Hello",
@@ -196,6 +221,10 @@ TAGS: dict[type[Message], str] = {
     MapUpdateRequest: "Want",
     ThumbnailRequest: "WantThumbnail",
     Thumbnail: "Thumbnail",
+    SearchState: "Search",
+    SearchAreaUpdate: "Area",
+    CoverageSummary: "HaveCoverage",
+    CoverageBlocks: "Coverage",
     ServerProbe: "Probe",
     ServerOffer: "Echo",
     InferenceRequest: "Request",
