@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,8 @@ from edge_perception.imaging.boxes import greedy_matches, iou
 from edge_perception.imaging.detections import Detections
 from edge_perception.imaging.frame import Frame
 from edge_perception.imaging.labels import matching_index
-from edge_perception.perception.exit_policy import ExitPolicy
+from edge_perception.inference.bundle import Bundle
+from edge_perception.perception.exit_policy import ExitPolicy, InferenceResult
 from edge_perception.perception.scheduler import Answer, DeadlineScheduler
 from edge_perception.perception.workers import ThreadWorker
 from edge_perception.system.threads import FALLBACK_THREAD_NAME
@@ -56,6 +57,14 @@ class FallbackScheduler:
 
     def do_deferred_work(self) -> bool:
         return self._small.do_deferred_work() or self._main.do_deferred_work()
+
+    def take_merged_results(self) -> Iterator[tuple[Bundle, InferenceResult]]:
+        """Yields the results that have reached the tracks since the last call, with their model."""
+        for scheduler in (self._main, self._small):
+            while scheduler.merged_results:
+                inference = scheduler.merged_results.popleft()
+                if policy := scheduler.worker.policy:
+                    yield policy.runner.bundle, inference
 
     def _completed(
         self, frame: Frame, arrival: float, dropped: int, slow: ExitPolicy, late: Answer

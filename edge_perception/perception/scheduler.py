@@ -83,6 +83,7 @@ class DeadlineScheduler:
         self._periods: deque[float] = deque(maxlen=_RECENT_FRAMES)
         self._applied: InferenceResult | None = None  # the newest result that the tracks reflect
         self._applying: InferenceResult | None = None
+        self.merged_results: deque[InferenceResult] = deque(maxlen=4)  # for the caller to take
         self._epoch = 0
         self._revisits = NO_TILES
         self._threshold = 0.0  # of the last answer
@@ -132,6 +133,7 @@ class DeadlineScheduler:
         self._tracker.reset()
         self.remote.reset()
         self._last = self._applied = self._applying = None
+        self.merged_results.clear()
         self._epoch, self._revisits = self._epoch + 1, NO_TILES
 
     def do_deferred_work(self) -> bool:
@@ -154,6 +156,7 @@ class DeadlineScheduler:
             return False
         if self._applying and not self._tracker.is_propagating:
             self._applied, self._applying = self._applying, None
+            self.merged_results.append(self._applied)
             if tiles := self._applied.tiles:
                 self._revisits = self._revisits.after(tiles, self._applied.job.arrival)
         return True

@@ -15,6 +15,7 @@ _MAX_UNREAD_RESULTS = 4
 class ModelWorker(Protocol):
     results: deque[InferenceResult]
     failure: str  # why the last job failed
+    policy: ExitPolicy | None  # None while it loads
 
     @property
     def degraded(self) -> str:
@@ -38,13 +39,14 @@ class DirectWorker:
     def __init__(self, policy: ExitPolicy) -> None:
         self.results: deque[InferenceResult] = deque()
         self.failure = ""
-        self._policy = policy
+        self.policy: ExitPolicy | None = policy
 
     def time_to_result(self) -> float | None:
         return 0.0
 
     def offer(self, job: InferenceJob) -> None:
-        self.results.extend(self._policy.run(job))
+        assert self.policy
+        self.results.extend(self.policy.run(job))
 
     def wait(self, job: InferenceJob, seconds: float) -> None:
         pass
