@@ -20,6 +20,8 @@ advisory: {reliability: reliable, durability: volatile, depth: 1}
 peer_detections: {reliability: reliable, durability: volatile, depth: 50}
 targets: {reliability: reliable, durability: transient_local, depth: 1}
 target_markers: {reliability: reliable, durability: volatile, depth: 1}
+coverage: {reliability: reliable, durability: transient_local, depth: 1}  # and coverage_origin
+search_goal: {reliability: reliable, durability: volatile, depth: 1}  # and the local positions
 /diagnostics: {reliability: reliable, durability: volatile, depth: 5}
 
 # Between a drone's two processes, and on the mesh. Nothing is worth sending again.

@@ -4,8 +4,9 @@ Both processes are of one release, so these can change freely, unlike the mesh p
 """
 
 import math
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from edge_perception.mesh.protocol import Amount, Count, Counts, Labels
 
@@ -64,6 +65,21 @@ class TrackThumbnail(Struct, frozen=True):
     jpeg: bytes
 
 
+class ModelLooks(Struct, frozen=True):
+    width: Count = 0
+    height: Count = 0
+    scale: Amount = 1.0
+    sizes: tuple[Amount, ...] = ()
+    recall: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()
+    assumption: str = ""
+    stamps_s: tuple[float, ...] = ()
+    regions: Counts = ()
+
+    def __post_init__(self) -> None:
+        if (len(self.sizes), len(self.regions)) != (len(self.recall), 4 * len(self.stamps_s)):
+            raise ValueError("its lists don't match in length")
+
+
 class CameraState(Struct, frozen=True):
     faces_forward: bool = True
     degraded: str = ""
@@ -97,4 +113,4 @@ class RolloutStatus(Struct, frozen=True):
 
 
 ToOnboard = KeyframeRequest | RemoteResult | CameraState | RolloutAssignment
-ToMesh = Keyframe | DetectorStatus | TrackThumbnail | DetectorMetrics | RolloutStatus
+ToMesh = Keyframe | DetectorStatus | TrackThumbnail | ModelLooks | DetectorMetrics | RolloutStatus

@@ -15,7 +15,7 @@ from edge_perception.ros.launch_support import (
 ONBOARD = {
     "image_transport": "raw (the default), compressed, ffmpeg or foxglove.",
     "source": "A video, folder, bag or camera (0, rtsp://...) to read instead of image_topic.",
-    "model": "A bundle's folder, an ONNX file or a known name. The default is person-small.",
+    "model": "A bundle's folder, an ONNX file or a known name. The default is the shipped one.",
     "classes": "The labels to keep, with commas. The default is all.",
     "cpu_affinity": "CPUs for the frame path, such as 2 or 2-3. The default is all.",
     "realtime_priority": "SCHED_FIFO priority for the frame path, 1 to 99. The default is none.",
@@ -30,6 +30,7 @@ MESH = {
     "drone_id": "Its name on the mesh. The default is the namespace, else the host name.",
     **MEMBER_PARAMETERS,
     "ground_z": "The ground's height in the frame of the pose. The default is 0.",
+    "search_area": "A GeoJSON, KML or KMZ file, for while the mission has no area.",
 }
 TOPICS = {  # each has an argument NAME_topic
     "pose": "geometry_msgs/PoseStamped, in a local ENU frame.",

@@ -1,7 +1,7 @@
-"""The core of a drone's `mesh` process: offloading, the map and rollouts. It needs no ROS."""
+"""The core of a drone's `mesh` process: offloading, the map, the search and rollouts."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
@@ -11,10 +11,14 @@ from edge_perception.agent.inference_service import InferenceService
 from edge_perception.agent.map_service import MapService
 from edge_perception.agent.member import MemberContext, MeshMember
 from edge_perception.agent.metrics_service import serve_metrics
+from edge_perception.agent.search_service import SearchService
 from edge_perception.errors import BadFrameError, joined
 from edge_perception.imaging.labels import aliased
+from edge_perception.mapping.drone_search import DroneSearch
 from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.locator import DetectionLocator, GetCalibration, StampedDetections
+from edge_perception.mapping.planning.local_positions import Located, located_peers, located_targets
+from edge_perception.mapping.search import MissionSearch
 from edge_perception.mapping.store import Mission
 from edge_perception.mesh import protocol
 from edge_perception.mesh.boxes import encode_peer_boxes
@@ -26,6 +30,7 @@ from edge_perception.offload.selector import TICK_S, OffloadClient
 from edge_perception.parameters.declaration import updated
 from edge_perception.parameters.mapping import LocationSettings, MapSettings, MountSettings
 from edge_perception.parameters.mesh import MetricsSettings, SelectorSettings, ServerSettings
+from edge_perception.parameters.search import AreaSettings, PlannerSettings
 from edge_perception.system.event_loop import every
 from edge_perception.system.health import Health
 
@@ -45,6 +50,8 @@ class MappingSettings(NamedTuple):  # those of peer_exchange
     mount: MountSettings = MountSettings()
     location: LocationSettings = LocationSettings()
     map: MapSettings = MapSettings()
+    area: AreaSettings = AreaSettings()
+    planner: PlannerSettings = PlannerSettings()
 
 
 class MapOutputs(Protocol):
@@ -54,6 +61,10 @@ class MapOutputs(Protocol):
     def publish_targets(self, mission: Mission, targets: list[Target], now: float) -> None: ...
 
     def publish_peer_boxes(self, update: protocol.MapUpdate, rows: Any) -> None: ...
+
+    def publish_plan(
+        self, drone: DroneSearch, peers: Iterable[Located], targets: Iterable[Located]
+    ) -> None: ...
 
 
 class MeshAgent(MeshMember):
@@ -80,6 +91,17 @@ class MeshAgent(MeshMember):
         confirm_after_s = mapping.location.confirm_after_ms / 1e3
         self.map = MapService(self, mapping.map, outputs.publish_targets, confirm_after_s)
         self.map.synchronizer.on_boxes = outputs.publish_peer_boxes
+
+        self.search = SearchService(self, self.map, (mapping.map, mapping.area), is_station=False)
+        self.own_search = DroneSearch(
+            self.search.search,
+            self.locator.navigation,
+            mapping.planner,
+            lambda: self.map.synchronizer.candidates(),
+        )
+        self.search.before_tick = self._plan
+        self._outputs, self._mount = outputs, mapping.mount
+        self._get_calibration: GetCalibration | None = None
 
         features_of = self._features.hash if self._features else ""
         ranking = ServerRanking(offloading.selector, features_of, own_id)
@@ -111,6 +133,8 @@ class MeshAgent(MeshMember):
         elif isinstance(message, protocol.ServerProbe | protocol.InferenceRequest):
             if self.inference and (self._serves_peers or member == self.transport.id):
                 self.inference.server.on_message(member, message, link_sample)
+        elif isinstance(message, protocol.SearchMessage):
+            self.search.on_message(message)
         else:
             self.map.synchronizer.on_message(member, message)
 
@@ -136,13 +160,20 @@ class MeshAgent(MeshMember):
         except protocol.BadMessageError as error:
             self.log.warn(f"a target's picture was dropped: {error}", about="thumbnail")
 
+    def on_looks(self, looks: ipc.ModelLooks) -> None:
+        # With other camera angles than the detector's, nothing that it finds gets a position.
+        is_agreed = self._detector.mount in ("", str(self._mount))
+        self.own_search.add_looks(looks if is_agreed else replace(looks, stamps_s=(), regions=()))
+
     def on_battery(self, charge: float | None) -> None:
+        self.own_search.charge = charge
         if self.inference and charge is not None:
             self.inference.server.charge = charge
 
     def locate(self, newest: StampedDetections | None, get_calibration: GetCalibration) -> None:
         """Puts detections on the map. Call it every LOCATE_PERIOD_S, with any that have come."""
         now, synchronizer = self.loop.time(), self.map.synchronizer
+        self._get_calibration = get_calibration
         if newest:
             synchronizer.share_boxes(encode_peer_boxes(newest.detections))
         sightings = self.locator.update(newest, self._live_detector(), get_calibration, now)
@@ -154,6 +185,7 @@ class MeshAgent(MeshMember):
     def set_parameters(self, values: Mapping[str, Any]) -> None:
         """Applies those that can change while running, or raises UserError. For any thread."""
         ranking, navigation = self.offload.ranking, self.locator.navigation
+        self.own_search.settings = updated(self.own_search.settings, values)
         ranking.settings = updated(ranking.settings, values)
         navigation.settings = updated(navigation.settings, values)
 
@@ -170,10 +202,11 @@ class MeshAgent(MeshMember):
         if mismatch := self._class_mismatch():
             self.log.warn(mismatch, about="classes of peers")
         own = Health({"positions": why or "ok"}, warning=joined(why, mismatch))
-        return Health.merged(self.map.health(), own)
+        return Health.merged(self.map.health(), own, self.search.health(), self.own_search.health())
 
     def close(self) -> None:
         self.map.close()
+        self.search.close()
         if self.inference:
             self.inference.pool.close()
         super().close()
@@ -183,6 +216,15 @@ class MeshAgent(MeshMember):
             self.loop.call_soon(self.on_message, member, message, LinkSample())
         else:
             self.transport.send(member, message, loss)
+
+    def _plan(self, search: MissionSearch) -> None:
+        own, now = self.own_search, self.loop.time()
+        if own.search is not search:
+            own.switch_to(search)
+        if self._get_calibration:
+            own.tick(self._outputs.ros_time_ns() / 1e9, self._get_calibration)
+        peers = located_peers(search.roster, self.map.synchronizer.peers.values(), now)
+        self._outputs.publish_plan(own, peers, located_targets(self.map.targets, now))
 
     def _class_mismatch(self) -> str:
         """Names a drone that has none of our classes, so that no targets merge with its own."""

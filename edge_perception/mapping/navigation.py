@@ -14,6 +14,7 @@ from edge_perception.imaging.camera import (
     rotation_from_angles,
     rotation_from_quaternion,
 )
+from edge_perception.mapping.plane import Place, Plane
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 
 _HISTORY_S, _MAX_SAMPLES = 10.0, 2000
@@ -23,6 +24,7 @@ _UNKNOWN_POSITION_ERROR_M = 2.5
 _RATE_WINDOW_S = 0.1
 _MIN_HEIGHT_M, _MAX_HEIGHT_M = 0.3, 30_000
 _MAX_MAGNITUDE = 1e8
+_GIMBAL_STEP_DEG = 5
 _MIN_RANGEFINDER_COSINE = math.cos(math.radians(40))
 
 
@@ -40,6 +42,19 @@ class Viewpoint(NamedTuple):
     position_error: float  # standard deviations, with what the time's error adds
     angle_error: float
     height_error: float
+
+
+class LocalFrame(NamedTuple):
+    """Ties the frame of `pose` to the Earth, at the drone's present place."""
+
+    name: str
+    plane: Plane  # anchored at the drone
+    height: float  # of the drone, above the ground
+    ground_z: float
+
+    def position_of(self, place: Place, height: float) -> tuple[float, float, float]:
+        x, y = self.plane.to_metres(*place)
+        return float(x), float(y), self.ground_z + height
 
 
 class TimeSeries:
@@ -96,6 +111,7 @@ class Navigation:
 
     def __init__(self, settings: LocationSettings, mount: MountSettings) -> None:
         self.settings = settings
+        self.frame_name = ""  # of the poses
         self.poses = TimeSeries("pose", has_quaternion=True)  # x, y, z and a quaternion
         self.fixes = TimeSeries("fix")  # latitude, longitude and a deviation, which is 0 if unknown
         self.gimbal = TimeSeries("gimbal_orientation", has_quaternion=True)
@@ -135,6 +151,26 @@ class Navigation:
         if self.settings.gimbal == "body":
             return axis
         return rotation_from_quaternion(self.poses.at(stamp, within)[0][3:]).T @ axis
+
+    def local_frame(self, stamp: float) -> LocalFrame:
+        """Needs no camera, and works on the ground. A pose may be as old as a fix."""
+        within = _FIX_AGE_FACTOR * self.settings.max_pose_age_ms / 1e3
+        pose, _ = self.poses.at(stamp, within)
+        fixed_at, (latitude, longitude, _) = self.fixes.nearest(stamp, within)
+        x, y, z = pose[:3].tolist()
+        at_fix = Plane((latitude, longitude), tuple(self.poses.at(fixed_at, within)[0][:2]))
+        latitude, longitude = map(float, at_fix.to_degrees(x, y))
+        height = self._height(stamp, within, z, rotation_from_quaternion(pose[3:]))
+        return LocalFrame(self.frame_name, Plane((latitude, longitude), (x, y)), height, z - height)
+
+    def level_mount(self, stamp: float) -> np.ndarray:
+        """The camera's rotation on a level drone. A gimbal counts with its rounded pitch alone."""
+        if self.settings.gimbal == "none":
+            return self._mount
+        within = _FIX_AGE_FACTOR * self.settings.max_pose_age_ms / 1e3
+        up = rotation_from_quaternion(self.gimbal.at(stamp, within)[0])[2, 0]
+        steps = round(math.degrees(math.asin(np.clip(-up, -1, 1))) / _GIMBAL_STEP_DEG)
+        return rotation_from_angles(0, steps * _GIMBAL_STEP_DEG, 0)
 
     def _camera_pose(
         self, stamp: float, within: float

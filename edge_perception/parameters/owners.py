@@ -1,6 +1,6 @@
 """Which node declares each parameter."""
 
-from edge_perception.parameters import mapping, mesh, onboard
+from edge_perception.parameters import mapping, mesh, onboard, search
 from edge_perception.parameters.declaration import declarations
 
 _OFFLOADING = mesh.SelectorSettings, mesh.ServerSettings
@@ -8,7 +8,13 @@ _DETECTION = onboard.DetectorSettings, onboard.LifecycleSettings, onboard.Govern
 NODES = {  # where two declare a name, the later one is its owner
     "ground_station": (mesh.StationSettings, mapping.PageSettings),
     "offload_selector": (mesh.MeshSettings, mesh.MetricsSettings, *_OFFLOADING),
-    "peer_exchange": (mapping.MountSettings, mapping.LocationSettings, mapping.MapSettings),
+    "peer_exchange": (
+        mapping.MountSettings,
+        mapping.LocationSettings,
+        mapping.MapSettings,
+        search.AreaSettings,
+        search.PlannerSettings,
+    ),
     "camera_preprocessor": (onboard.CameraSettings,),
     "detector": (*_DETECTION, mapping.AdvisorySettings),
 }

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 from edge_perception.errors import BadFrameError, UserError, joined
@@ -16,6 +17,7 @@ from edge_perception.ipc import (
     FORWARD_COSINE,
     DetectorMetrics,
     DetectorStatus,
+    ModelLooks,
     RemoteResult,
     RolloutAssignment,
 )
@@ -26,6 +28,7 @@ from edge_perception.perception.advisory import Advice, Advisor
 from edge_perception.perception.camera_monitor import CameraMonitor
 from edge_perception.perception.governor import Governor
 from edge_perception.perception.loading import with_model_labels
+from edge_perception.perception.looks import LookCollector
 from edge_perception.perception.mesh_client import MeshChannel, MeshClient
 from edge_perception.perception.model_manager import ModelManager
 from edge_perception.perception.scheduler import Answer, Rung
@@ -87,7 +90,7 @@ class PerceptionPipeline:
         self._governor, self._advisor = Governor(governor, clock), Advisor(advisory)
         self._thermometer = Thermometer(governor.temperature_files)
         self._statistics = FrameStatistics()
-        self._camera = CameraMonitor()
+        self._camera, self._looks = CameraMonitor(), LookCollector()
         self._bundle: Bundle | None = None  # None until the model has loaded
         self._labels: tuple[str, ...] = ()  # those that are wanted, as the model spells them
         self._classes: tuple[str, ...] = ()  # the same, by their common names
@@ -250,6 +253,16 @@ class PerceptionPipeline:
             mesh.send_status(self._status(received, answer.rung, own_causes))
         if found is not None:
             mesh.send_thumbnail_if_due(received, found)
+        self._report_looks(received, found is not None)
+
+    def _report_looks(self, received: ReceivedFrame, is_answered: bool) -> None:
+        results = list(self._model.fallback.take_merged_results())
+        if self._bundle and self._channel.has_subscriber(ModelLooks):
+            self._looks.note_frame(received, self._camera.repeats)
+            published, settings = results if is_answered else (), self._scheduler.settings
+            with suppress(UserError):  # too many tiles, which the model's failure reports
+                for looks in self._looks.collect(received, self._bundle, published, settings):
+                    self._channel.send(looks)
 
     def _status(self, received: ReceivedFrame, rung: Rung, degraded: str) -> DetectorStatus:
         return DetectorStatus(

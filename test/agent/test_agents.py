@@ -82,7 +82,7 @@ class Swarm:
     def publish_targets(self, *_):
         pass
 
-    publish_peer_boxes = publish_targets
+    publish_peer_boxes = publish_plan = publish_targets
 
     def _fly(self):
         now, navigation = self.loop.time(), self.drone.locator.navigation

@@ -24,6 +24,7 @@ _TOPICS: dict[type, tuple[Any, str]] = {
     ipc.DetectorStatus: (msg.DetectorStatus, "_ipc/detector_status"),
     ipc.DetectorMetrics: (msg.DetectorMetrics, "_ipc/detector_metrics"),
     ipc.TrackThumbnail: (msg.TrackThumbnail, "_ipc/thumbnails"),
+    ipc.ModelLooks: (msg.ModelLooks, "_ipc/model_looks"),
     ipc.CameraState: (msg.CameraState, "_ipc/camera_state"),
     ipc.RolloutAssignment: (msg.RolloutAssignment, "_ipc/rollout_assignment"),
     ipc.RolloutStatus: (msg.RolloutStatus, "_ipc/rollout_status"),

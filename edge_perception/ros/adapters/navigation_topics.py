@@ -50,6 +50,7 @@ class NavigationTopics:
 
     def _on_pose(self, message: PoseStamped) -> None:
         p, q = message.pose.position, message.pose.orientation
+        self._navigation.frame_name = message.header.frame_id
         self._navigation.poses.add(stamp_s(message.header), p.x, p.y, p.z, q.x, q.y, q.z, q.w)
 
     def _on_gimbal(self, message: QuaternionStamped) -> None:

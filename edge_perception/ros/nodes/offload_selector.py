@@ -14,10 +14,10 @@ from edge_perception.ros.adapters.headers import header_message
 from edge_perception.ros.adapters.ipc_topics import IpcTopics
 from edge_perception.ros.adapters.offload_status import offload_status
 from edge_perception.ros.runtime.base_node import BaseNode
-from edge_perception.ros.runtime.qos import qos_profile
+from edge_perception.ros.runtime.rclpy_internals import take_all
 from edge_perception.system.event_loop import every
 
-_STATUS_PERIOD_S = 0.2
+_STATUS_PERIOD_S, _BATTERY_PERIOD_S = 0.2, 0.5
 
 
 class OffloadSelectorNode(BaseNode):
@@ -25,6 +25,7 @@ class OffloadSelectorNode(BaseNode):
         super().__init__("offload_selector", arguments)
         self.settings = self.declare_groups(OffloadingSettings())
         self.ipc = IpcTopics(self, ipc.ToOnboard.__args__)
+        self._battery = self.polled_subscription(BatteryState, "battery", "battery")
         self._statuses = self.publisher_for(OffloadStatus, "offload_status")
 
     def connect(self, agent: MeshAgent) -> None:
@@ -34,11 +35,13 @@ class OffloadSelectorNode(BaseNode):
         self.ipc.subscribe(ipc.DetectorMetrics, partial(post, agent.on_detector_metrics))
         if agent.rollouts:
             self.ipc.subscribe(ipc.RolloutStatus, partial(post, agent.rollouts.on_detector_status))
-        if agent.inference:
-            on_battery = partial(post, lambda state: agent.on_battery(charge_of(state)))
-            self.subscription_for(BatteryState, "battery", on_battery, qos_profile("battery"))
         self.on_parameters(agent.set_parameters)
         every(agent.loop, _STATUS_PERIOD_S, partial(self._publish_status, agent))
+        every(agent.loop, _BATTERY_PERIOD_S, partial(self._read_battery, agent))
+
+    def _read_battery(self, agent: MeshAgent) -> None:
+        for state in take_all(self._battery):
+            agent.on_battery(charge_of(state))
 
     def _publish_status(self, agent: MeshAgent) -> None:
         if self._statuses.get_subscription_count():

@@ -16,6 +16,7 @@ from edge_perception.ros.adapters.detections import detections_from
 from edge_perception.ros.adapters.headers import stamp_s
 from edge_perception.ros.adapters.ipc_topics import IpcTopics
 from edge_perception.ros.adapters.navigation_topics import NavigationTopics
+from edge_perception.ros.adapters.search_topics import DroneSearchTopics
 from edge_perception.ros.adapters.targets import TargetTopics
 from edge_perception.ros.runtime.base_node import BaseNode
 from edge_perception.ros.runtime.rclpy_internals import take_all
@@ -30,14 +31,18 @@ class PeerExchangeNode(BaseNode):
         super().__init__("peer_exchange", arguments)
         self.settings = self.declare_groups(MappingSettings())
         self.publish_targets = TargetTopics(self).publish
+        self._search = DroneSearchTopics(self)
+        self.publish_plan = self._search.publish_plan
         self._peer_boxes = self.publisher_for(Detection2DArray, "peer_detections")
         self._detections = self.polled_subscription(
             Detection2DArray, "detections", "own_detections"
         )
-        self._ipc = IpcTopics(self, sends=(), polls=(ipc.DetectorStatus, ipc.TrackThumbnail))
+        polls = ipc.DetectorStatus, ipc.TrackThumbnail, ipc.ModelLooks
+        self._ipc = IpcTopics(self, sends=(), polls=polls)
 
     def connect(self, agent: MeshAgent) -> None:
         navigation = NavigationTopics(self, agent.locator.navigation)
+        self._search.connect(agent.search)
         self.on_parameters(agent.set_parameters)
         every(agent.loop, LOCATE_PERIOD_S, partial(self._read_topics, agent, navigation))
 
@@ -52,6 +57,8 @@ class PeerExchangeNode(BaseNode):
             agent.on_detector_status(status)
         for thumbnail in self._ipc.receive(ipc.TrackThumbnail):
             agent.on_thumbnail(thumbnail)
+        for looks in self._ipc.receive(ipc.ModelLooks):
+            agent.on_looks(looks)
         newest = None
         for message in take_all(self._detections):
             newest = StampedDetections(stamp_s(message.header), detections_from(message))

@@ -1,0 +1,1 @@
+"""The search area, and how drones share it out without a leader."""
