@@ -19,6 +19,7 @@ PARAMETERS = {
     **MEMBER_PARAMETERS,
     "key_file": "Its file from `edge-perception keys`. Without it the mesh is open.",
     "page_address": "Where its page is served. The default is 127.0.0.1:8080.",
+    "search_area": "A GeoJSON, KML or KMZ file: the area that the swarm searches.",
     "harvest_folder": "Where to keep pictures on which the models disagree, if anywhere.",
     "ray_address": "A Ray cluster to run the model on: auto or HOST:PORT.",
 }

@@ -1,12 +1,18 @@
-"""A member's copy of the map: synchronised with its peers, stored, and fused into targets."""
+"""A member's copy of the map: synchronised with its peers, stored, and published."""
 
 import time
 from collections.abc import Callable
 
 from edge_perception.agent.member import MeshMember
-from edge_perception.errors import joined
-from edge_perception.mapping.fusion import Target, fuse_targets
-from edge_perception.mapping.mission_log import MissionLog, logs_in, member_folder, read_log
+from edge_perception.errors import UserError, joined
+from edge_perception.mapping.fusion import Target, in_order_found
+from edge_perception.mapping.mission_log import (
+    MissionLog,
+    current_log,
+    logs_in,
+    member_folder,
+    read_log,
+)
 from edge_perception.mapping.store import Mission, MissionStore
 from edge_perception.mapping.synchronizer import TICK_S, MapSynchronizer
 from edge_perception.parameters.mapping import MapSettings
@@ -15,12 +21,12 @@ from edge_perception.system.health import Health
 
 PublishTargets = Callable[[Mission, list[Target], float], None]  # with the present time
 
-_MAX_SHARE_OF_A_CORE = 0.03  # for fusing and publishing; a larger map is published less often
-_REPUBLISH_AFTER_S = 1.0  # ages go on when nothing else changes
+_MAX_SHARE_OF_A_CORE = 0.02  # for fusing and publishing; a larger map is published less often
+_MAX_PAUSE_S = 0.9  # but every second at least, since ages go on when nothing else changes
 
 
 class MapService:
-    """Resumes the newest mission that this member has stored."""
+    """Resumes the mission that this member was on."""
 
     def __init__(
         self,
@@ -28,56 +34,99 @@ class MapService:
         settings: MapSettings,
         publish: PublishTargets,
         confirm_after_s: float = 0.0,
+        is_station: bool = False,
     ) -> None:
         transport, clock = member.transport, member.loop.time
-        self.targets: list[Target] = []
-        self._clock, self._publish = clock, publish
+        self.targets: list[Target] = []  # those that are published, in the order of finding
+        self._clock, self._publish, self._log = clock, publish, member.log
         self._folder = member_folder(settings.targets_folder, transport.name)
-        files = logs_in(self._folder)
-        store = read_log(files[-1], clock(), member.log.warn) if files else MissionStore(Mission())
-        self._logs = {store.mission.id: MissionLog(self._folder, store, bool(files))}
-        self.synchronizer = MapSynchronizer(
-            transport.id, transport.name, store, clock, transport.broadcast, confirm_after_s
+        self._logs: dict[str, MissionLog] = {}
+        last = current_log(self._folder)
+        store = self._open(Mission.of(last.stem) if last else Mission())
+        self.synchronizer = synchronizer = MapSynchronizer(
+            transport.id,
+            transport.name,
+            store,
+            clock,
+            transport.broadcast,
+            confirm_after_s,
+            is_station,
         )
-        self._fused_version: tuple[str, int] | None = None
+        synchronizer.open_mission = self._switch_to
+        stored = [Mission.of(path.stem).number for path in logs_in(self._folder)]
+        synchronizer.missions.highest = max(stored, default=0)
+        self._published: tuple[str, int] | None = None
         self._published_at = self._idle_until = 0.0
         every(member.loop, TICK_S, self._tick)
 
+    def decide(self, target_id: str, status: str) -> Target:
+        """Confirms or dismisses a target, by its id or an alias, or raises UserError."""
+        target = self.synchronizer.find(target_id)
+        self.synchronizer.decide(target, status)
+        return target
+
+    def warning(self) -> str:
+        """What an operator should know about the map."""
+        synchronizer = self.synchronizer
+        full = stranded = ""
+        if count := synchronizer.count_made_room():
+            full = f"the map is full: {count:,} of the weakest candidates have made room"
+        if names := synchronizer.stranded_peers():
+            stranded = (
+                f"{', '.join(names[:5])}: on another mission, with an older release that only "
+                "follows `targets new-mission`; finds still arrive from there, but none go back"
+            )
+        return joined(full, stranded)
+
     def health(self) -> Health:
-        store = self.synchronizer.store
+        mission = self.synchronizer.store.mission
         values = {
-            "mission": f"{store.mission.id} {store.mission.name}".strip(),
+            "mission": f"{mission.id} {mission.name}".strip(),
             "targets": len(self.targets),
             "peers": len(self.synchronizer.peers),
             "stored_in": self._folder,
         }
-        full = "the map is full, and has refused records; start a new mission"
-        problems = (log.problem for log in self._logs.values())
-        return Health(values, joined(full if store.refused else "", *problems))
+        return Health(values, joined(*(log.problem for log in self._logs.values())), self.warning())
 
     def close(self) -> None:
+        self.synchronizer.recorder.write(self._clock(), is_last=True)
         self._save(self._clock(), wait=True)
+
+    def _open(self, mission: Mission) -> MissionStore:
+        if mission.id not in self._logs:
+            store, path = MissionStore(mission), self._folder / f"{mission.id}.jsonl"
+            if is_stored := path.exists():
+                read_log(path, self._clock(), self._log.warn, store)
+            self._logs[mission.id] = MissionLog(self._folder, store, is_stored)
+        for id_, log in self._logs.items():
+            log.set_current(id_ == mission.id)
+        return self._logs[mission.id].store
+
+    def _switch_to(self, mission: Mission) -> MissionStore:
+        self._log.say(f"now on mission {mission.id} {mission.name}".rstrip())
+        try:
+            return self._open(mission)
+        except (OSError, UserError) as error:  # its peers have the map, and the flight goes on
+            self._log.warn(f"can't read the log of mission {mission.id}: {error}")
+            return MissionStore(mission)
 
     def _tick(self) -> None:
         self.synchronizer.tick()
         store, now = self.synchronizer.store, self._clock()
         self._save(now)
         version = store.mission.id, store.version
-        changed = version != self._fused_version
-        if now >= self._idle_until and (changed or now - self._published_at > _REPUBLISH_AFTER_S):
+        changed = version != self._published
+        if (changed and now >= self._idle_until) or now - self._published_at > _MAX_PAUSE_S:
             start = time.thread_time()
             if changed:
-                self.targets, self._fused_version = fuse_targets(store), version
+                self.targets = in_order_found(t for t in self.synchronizer.map.all() if t.is_mapped)
             self._publish(store.mission, self.targets, now)
-            self._published_at = now
+            self._published, self._published_at = version, now
             self._idle_until = now + (time.thread_time() - start) / _MAX_SHARE_OF_A_CORE
 
     def _save(self, now: float, wait: bool = False) -> None:
         """Saves the present mission, and any earlier one that isn't wholly on disk yet."""
-        store = self.synchronizer.store
-        if store.mission.id not in self._logs:
-            self._logs[store.mission.id] = MissionLog(self._folder, store)
         for mission, log in list(self._logs.items()):
             log.save(now, wait)
-            if mission != store.mission.id and not log.is_behind:
+            if mission != self.synchronizer.store.mission.id and not log.is_behind:
                 del self._logs[mission]

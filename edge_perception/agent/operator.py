@@ -58,7 +58,7 @@ class MapClient(OperatorClient):
     ) -> None:
         super().__init__(context, finish)
         transport, store = self.transport, MissionStore(Mission())
-        self._change, self._summary = change, ""
+        self._change, self._summary, self._version = change, "", 0
         self._map = MapSynchronizer(
             transport.id, transport.name, store, self.loop.time, transport.broadcast
         )
@@ -68,6 +68,8 @@ class MapClient(OperatorClient):
 
     def _advance(self, now: float) -> bool:
         self._map.tick()
+        if not self._summary and self._map.is_behind() and self._map.store.version != self._version:
+            self._version, self._waiting_since = self._map.store.version, now  # a large map is slow
         peers, waited = len(self._map.peers), now - self._waiting_since
         if self._summary:
             count = self._map.count_synced_peers()
@@ -75,9 +77,12 @@ class MapClient(OperatorClient):
             if count and is_enough and self.transport.filter.revocations_agree():
                 reach = f"{count} of the {peers} members in reach have it, and pass it on"
                 print(f"{self._summary}; {reach}")
+                if names := self._map.stranded_peers():
+                    print(f"{', '.join(names)}: an older release, which stays on a higher mission")
                 return True
         elif self._has_listened(peers > 0, _MAP_LISTEN_S, now) and not self._map.is_behind():
-            self._summary, self._waiting_since = self._change(self._map), now
+            self._summary = self._change(self._map)
+            self._waiting_since = now = self.loop.time()
         if now - self._waiting_since > _MAP_TIMEOUT_S:
             raise self._timeout_error("confirmed it" if self._summary else "answered")
         return False

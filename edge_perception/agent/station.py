@@ -2,21 +2,32 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from edge_perception.agent.inference_service import InferenceService
 from edge_perception.agent.map_service import MapService, PublishTargets
 from edge_perception.agent.member import MemberContext, MeshMember
 from edge_perception.agent.metrics_service import serve_metrics
-from edge_perception.console.server import ConsoleServer, console_state
+from edge_perception.agent.search_service import SearchService
+from edge_perception.console.search_layer import SearchLayer
+from edge_perception.console.server import ConsoleServer
+from edge_perception.console.state import Snapshot
+from edge_perception.errors import joined
 from edge_perception.mesh.fragments import LinkSample
 from edge_perception.mesh.members import MAX_MEMBERS
-from edge_perception.mesh.protocol import InferenceRequest, MemberStatus, Message, ServerProbe
+from edge_perception.mesh.protocol import (
+    InferenceRequest,
+    MemberStatus,
+    Message,
+    SearchMessage,
+    ServerProbe,
+)
 from edge_perception.metrics import readings
 from edge_perception.offload.hard_examples import HardExampleCollector
 from edge_perception.offload.ray_workers import join_cluster
 from edge_perception.parameters.mapping import MapSettings, PageSettings
 from edge_perception.parameters.mesh import MetricsSettings, ServerSettings, StationSettings
+from edge_perception.parameters.search import AreaSettings
 from edge_perception.system.addresses import listening_address
 from edge_perception.system.event_loop import call_and_wait
 from edge_perception.system.health import Health
@@ -28,6 +39,7 @@ class StationAgentSettings(NamedTuple):
     metrics: MetricsSettings = MetricsSettings()
     map: MapSettings = MapSettings()
     page: PageSettings = PageSettings()
+    area: AreaSettings = AreaSettings()
 
 
 class StationAgent(MeshMember):
@@ -39,10 +51,12 @@ class StationAgent(MeshMember):
         workers = join_cluster(station, settings.server) if station.ray_address else None
         super().__init__(context, serves=True, host_suffix="-station")
         self._drones: dict[str, tuple[float, MemberStatus]] = {}  # kept when they fall silent
-        self.map = MapService(self, settings.map, publish)
+        self.map = MapService(self, settings.map, publish, is_station=True)
+        self.search = SearchService(self, self.map, (settings.map, settings.area), is_station=True)
+        self._search_layer = SearchLayer()
         self._page_url = "none"
         if page_address:
-            page = ConsoleServer(page_address, lambda: call_and_wait(self.loop, self._page_state))
+            page = ConsoleServer(page_address, lambda: call_and_wait(self.loop, self._snapshot))
             self._page_url = page.url
             self.log.say(f"the map is at {page.url}")
         self.inference = InferenceService(self, settings.server, self.transport.send, None, workers)
@@ -55,6 +69,8 @@ class StationAgent(MeshMember):
     def on_message(self, member: int, message: Message, link_sample: LinkSample) -> None:
         if isinstance(message, ServerProbe | InferenceRequest):
             self.inference.server.on_message(member, message, link_sample)
+        elif isinstance(message, SearchMessage):
+            self.search.on_message(message)
         else:
             self.map.synchronizer.on_message(member, message)
         if isinstance(message, MemberStatus) and message.drone:
@@ -64,15 +80,25 @@ class StationAgent(MeshMember):
 
     def health(self) -> Health:
         urls = Health({"page": self._page_url, "metrics": self._metrics_url})
-        return Health.merged(super().health(), self.inference.health(), self.map.health(), urls)
+        services = self.inference, self.map, self.search
+        return Health.merged(super().health(), *(each.health() for each in services), urls)
 
     def close(self) -> None:
         self.map.close()
+        self.search.close()
         self.inference.pool.close()
         super().close()
 
-    def _page_state(self) -> dict[str, Any]:
-        return console_state(self.map.synchronizer, self.map.targets, self.loop.time())
+    def _snapshot(self) -> Snapshot:
+        synchronizer, health = self.map.synchronizer, self.map.health()
+        return Snapshot(
+            mission=synchronizer.store.mission,
+            candidates=synchronizer.map.all(),
+            peers=list(synchronizer.peers.values()),
+            notice=joined(health.error, health.warning),
+            search=self._search_layer.state(self.search.search),
+            now=self.loop.time(),
+        )
 
     def _metric_samples(self) -> Iterator[readings.MetricSample]:
         yield from readings.server_samples(self.inference.server)

@@ -14,6 +14,7 @@ from edge_perception.system.files import written_atomically
 from edge_perception.system.terminal import warn
 
 if TYPE_CHECKING:
+    from edge_perception.mapping.fusion import Target
     from edge_perception.mapping.store import MissionStore
     from edge_perception.mapping.synchronizer import MapSynchronizer
 
@@ -23,6 +24,8 @@ app = typer.Typer(
 )
 Ids = Annotated[list[str], typer.Argument(help="Ids of targets, or their aliases.")]
 Folder = Annotated[str, typer.Option(help="A targets_folder, or one member's folder in it.")]
+MissionName = Annotated[str, typer.Option(help="Its id, number or name; by default the current.")]
+Pictures = Annotated[Path | None, typer.Option(help="A folder to write their pictures to.")]
 
 
 def run_map_client(arguments: Sequence[str], change: Callable[[MapSynchronizer], str]) -> None:
@@ -41,7 +44,7 @@ def confirm(context: typer.Context, ids: Ids) -> None:
 
 @app.command()
 def dismiss(context: typer.Context, ids: Ids) -> None:
-    """Take these targets off the swarm's map. `confirm` brings one back."""
+    """Take these targets off the swarm's map. New evidence, or `confirm`, brings one back."""
     run_map_client(context.obj, partial(_decide, ids, "dismissed"))
 
 
@@ -57,51 +60,113 @@ def new_mission(context: typer.Context, name: Annotated[str, typer.Argument()] =
 
 
 @app.command()
+def resume(
+    context: typer.Context,
+    mission: Annotated[str, typer.Argument(help="Its id, number or name.")],
+    folder: Folder = "",
+) -> None:
+    """Take the swarm back to a mission that is stored on this machine."""
+    chosen = _find_mission(mission, folder).mission
+
+    def change(synchronizer: MapSynchronizer) -> str:
+        synchronizer.resume_mission(chosen)
+        return f"resumed mission {chosen.id} {chosen.name}".rstrip()
+
+    run_map_client(context.obj, change)
+
+
+@app.command()
 def missions(folder: Folder = "") -> None:
     """List the missions that are stored on this machine."""
     from edge_perception.mapping.fusion import fuse_targets
 
-    for paths in _logs_by_mission(folder).values():
+    logs, current = _logs_by_mission(folder), _current_mission(folder)
+    for id_, paths in logs.items():
         store = _read_mission(paths)
-        count = len(fuse_targets(store))
-        print(f"{store.mission.id}  {count:4} targets  {store.mission.name}".rstrip())
+        print(f"{id_}  {len(fuse_targets(store)):4} targets  {store.mission.name}".rstrip())
+    if current != max(logs):
+        print(f"the current one is {current}")
+
+
+@app.command("list")
+def list_candidates(
+    mission: MissionName = "",
+    folder: Folder = "",
+    pictures: Pictures = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many to list; 0 for all.")] = 50,
+) -> None:
+    """List a stored mission's candidates, best first, also glimpses and those with no position."""
+    from edge_perception.mapping.fusion import fuse_candidates, in_review_order
+
+    candidates = in_review_order(fuse_candidates(_find_mission(mission, folder)))
+    listed = candidates[: limit or None]
+    for target in listed:
+        print(_describe(target))
+    if len(listed) < len(candidates) or not listed:
+        print(f"{len(listed)} of {len(candidates)} candidates; --limit 0 lists all")
+    _write_pictures(listed, pictures)
 
 
 @app.command()
 def export(
     out: Annotated[list[Path], typer.Argument(help="Files: .geojson, .kml, .csv or .png.")],
-    mission: Annotated[str, typer.Option(help="Its id, number or name; by default the last.")] = "",
+    mission: MissionName = "",
     folder: Folder = "",
+    pictures: Pictures = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also glimpses, and candidates with no position.")
+    ] = False,
 ) -> None:
     """Write a stored mission's targets. It needs no ROS."""
     from edge_perception.mapping.export import WRITERS
-    from edge_perception.mapping.fusion import fuse_targets
+    from edge_perception.mapping.fusion import fuse_candidates
 
     if unknown := [path for path in out if path.suffix.lower() not in WRITERS]:
         raise UserError(f"{unknown[0]}: its name must end in {', '.join(WRITERS)}")
-    for id_, paths in reversed(_logs_by_mission(folder).items()):
-        store = _read_mission(paths)
-        if mission in ("", id_, id_[:4], str(int(id_[:4])), store.mission.name):
-            break
-    else:
-        raise UserError(f"no mission is called {mission!r}; `targets missions` lists them")
-    targets = fuse_targets(store)
+    store = _find_mission(mission, folder)
+    candidates = fuse_candidates(store)
+    targets = [target for target in candidates if everything or target.is_mapped]
     for path in out:
         with written_atomically(path) as draft:
             draft.write_bytes(WRITERS[path.suffix.lower()](targets))
         print(f"{path}: {len(targets)} targets of mission {store.mission.id}")
+    if left_out := len(candidates) - len(targets):
+        print(f"{left_out} more were only glimpsed, or have no position; --all adds them")
+    _write_pictures(targets, pictures)
 
 
 def _decide(ids: Sequence[str], status: str, synchronizer: MapSynchronizer) -> str:
-    from edge_perception.mapping.fusion import target_id
+    targets = [synchronizer.find(id_) for id_ in ids]
+    for target in targets:
+        synchronizer.decide(target, status)
+    return f"{status} {', '.join(id_.strip().lower() for id_ in ids)}"
 
-    keys = {target_id(key): key for key, _ in synchronizer.store.records()}
-    ids = [id_.strip().lower() for id_ in ids]
-    if unknown := [id_ for id_ in ids if id_ not in keys]:
-        raise UserError(f"mission {synchronizer.store.mission.id} has no target {unknown[0]!r}")
-    for id_ in ids:
-        synchronizer.decide(keys[id_], status)
-    return f"{status} {', '.join(ids)}"
+
+def _describe(target: Target) -> str:
+    from edge_perception.mapping.export import last_seen
+
+    place = "no position"
+    if target.has_position:
+        place = f"{target.latitude:.6f}, {target.longitude:.6f} within {target.uncertainty_m:.1f} m"
+    notes = [
+        f"{target.label} {target.score:.0%}",
+        f"by {' '.join(target.seen_by)}",
+        "only glimpsed" if target.brief else "",
+        f"near dismissed {target.near_dismissed}" if target.near_dismissed else "",
+    ]
+    start = f"{target.id:14} {target.status:9}  rank {target.rank * 100:3.0f}  {place:38}"
+    return f"{start}  {last_seen(target)}  {', '.join(filter(None, notes))}"
+
+
+def _write_pictures(targets: Sequence[Target], folder: Path | None) -> None:
+    from edge_perception.mapping.export import picture_files
+
+    if folder:
+        files = {name: jpeg for target in targets for name, jpeg in picture_files(target).items()}
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, jpeg in files.items():
+            (folder / name).write_bytes(jpeg)
+        print(f"{folder}: {len(files)} pictures, named by id")
 
 
 def _logs_by_mission(folder: str) -> dict[str, list[Path]]:
@@ -114,6 +179,24 @@ def _logs_by_mission(folder: str) -> dict[str, list[Path]]:
     if not missions:
         raise UserError(f"no mission is stored in {targets_folder(folder)}; see --folder")
     return missions
+
+
+def _current_mission(folder: str) -> str:
+    from edge_perception.mapping.mission_log import current_log, targets_folder
+
+    return path.stem if (path := current_log(targets_folder(folder))) else ""
+
+
+def _find_mission(wanted: str, folder: str) -> MissionStore:
+    """Reads the mission with that id or number, or else the last with that name."""
+    logs, wanted = _logs_by_mission(folder), wanted or _current_mission(folder)
+    for id_ in reversed(logs):
+        if wanted.strip().lower() in (id_, id_[:4], str(int(id_[:4]))):
+            return _read_mission(logs[id_])
+    for store in map(_read_mission, reversed(logs.values())):
+        if store.mission.name == wanted:
+            return store
+    raise UserError(f"no mission is called {wanted!r}; `targets missions` lists them")
 
 
 def _read_mission(paths: Sequence[Path]) -> MissionStore:

@@ -1,52 +1,25 @@
 """Serves the station's read-only page."""
 
-import base64
+import hashlib
 import ipaddress
-import json
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any
+from urllib.parse import parse_qsl
 
-from msgspec.structs import asdict
+import msgspec
 
+from edge_perception.console.state import VIEWS, Snapshot, review_page, whole_state
 from edge_perception.errors import UserError
-from edge_perception.mapping.export import east_north_offsets
-from edge_perception.mapping.fusion import Target
-from edge_perception.mapping.synchronizer import MapSynchronizer
 
 _FILES = {"/": "page.html", "/page.js": "page.js", "/page.css": "page.css"}
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
-_POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
-_MAX_CONNECTIONS = 32
-
-
-def console_state(synchronizer: MapSynchronizer, targets: Sequence[Target], now: float) -> dict:
-    """Builds state.json: the mission, the drones and the targets."""
-    newest = sorted(synchronizer.peers.values(), key=lambda peer: peer[0])
-    statuses = {status.name: (at, status) for at, status in newest if status.drone}
-    drones = [
-        {**asdict(s), "payload": None, "place": s.place, "age_s": now - at}
-        for _, (at, s) in sorted(statuses.items())
-    ]
-    found = [
-        {
-            **t._asdict(),
-            "thumbnail": base64.b64encode(t.thumbnail).decode(),
-            "place": (t.latitude, t.longitude),
-            "age_s": now - t.seen_at,
-            "in_view": t.in_view(now),
-        }
-        for t in targets
-    ]
-    if placed := [item for item in (*found, *drones) if item["place"]]:
-        offsets = east_north_offsets([item["place"] for item in placed], placed[0]["place"])
-        for item, metres in zip(placed, offsets.round(2).tolist(), strict=True):
-            item["metres"] = metres
-    return {"mission": synchronizer.store.mission._asdict(), "drones": drones, "targets": found}
+_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+_MAX_CONNECTIONS, _MAX_PICTURES = 32, 2000
 
 
 class ConsoleServer(ThreadingTCPServer):
@@ -54,8 +27,10 @@ class ConsoleServer(ThreadingTCPServer):
 
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, address: tuple[str, int], state: Callable[[], dict[str, Any]]) -> None:
-        self.state, self._free_slots = state, threading.Semaphore(_MAX_CONNECTIONS)
+    def __init__(self, address: tuple[str, int], snapshot: Callable[[], Snapshot]) -> None:
+        self.snapshot, self._free_slots = snapshot, threading.Semaphore(_MAX_CONNECTIONS)
+        self._pictures: dict[str, bytes] = {}  # by URL: those that pages have lately named
+        self._pictures_lock = threading.Lock()
         host, wanted = address
         for port in (wanted, 0):
             try:
@@ -68,6 +43,19 @@ class ConsoleServer(ThreadingTCPServer):
         self.url = f"http://{host}:{self.server_address[1]}/"
         self.is_local = ipaddress.ip_address(str(self.server_address[0])).is_loopback
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def picture_url(self, jpeg: bytes) -> str:
+        """Names a picture by its content, so that a browser fetches it once."""
+        url = f"pictures/{hashlib.sha256(jpeg).hexdigest()[:24]}.jpg"
+        with self._pictures_lock:
+            self._pictures[url] = self._pictures.pop(url, jpeg)
+            if len(self._pictures) > _MAX_PICTURES:
+                del self._pictures[next(iter(self._pictures))]
+        return url
+
+    def picture(self, url: str) -> bytes | None:
+        with self._pictures_lock:
+            return self._pictures.get(url)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return self._free_slots.acquire(blocking=False)
@@ -87,12 +75,18 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 5
 
     def do_GET(self) -> None:
-        path, host = self.path.partition("?")[0], self.headers.get("Host", "")
+        (path, _, query), host = self.path.partition("?"), self.headers.get("Host", "")
         # Against DNS rebinding: a web site could point its own name at 127.0.0.1, and read the map.
         if self.server.is_local and not re.fullmatch(r"(localhost|127\.[0-9.]+)(:[0-9]+)?", host):
             self.send_error(403, "open this page as localhost")
         elif path == "/state.json":
-            self._reply("application/json", json.dumps(self.server.state()).encode())
+            self._reply(
+                "application/json", msgspec.json.encode(whole_state(self.server.snapshot()))
+            )
+        elif path == "/review.json":
+            self._reply_with_review(dict(parse_qsl(query)))
+        elif jpeg := self.server.picture(path[1:]):
+            self._reply("image/jpeg", jpeg, "private, max-age=86400, immutable")
         elif name := _FILES.get(path):
             file = Path(__file__).with_name(name)
             self._reply(_TYPES[file.suffix], file.read_bytes())
@@ -102,12 +96,20 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
-    def _reply(self, kind: str, body: bytes) -> None:
+    def _reply_with_review(self, query: dict[str, str]) -> None:
+        view, page = query.get("view", "review"), query.get("page", "0")
+        if view not in VIEWS or not re.fullmatch("[0-9]{1,6}", page):
+            self.send_error(400, f"view is one of {', '.join(VIEWS)}, and page is a number")
+            return
+        review = review_page(self.server.snapshot(), view, int(page), self.server.picture_url)
+        self._reply("application/json", msgspec.json.encode(review))
+
+    def _reply(self, kind: str, body: bytes, caching: str = "no-store") -> None:
         self.send_response(200)
-        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        self.send_header("Content-Type", kind if "image" in kind else f"{kind}; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Content-Security-Policy", _POLICY)
         self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("Cache-Control", "no-store")
+        self.send_header("Cache-Control", caching)
         self.end_headers()
         self.wfile.write(body)

@@ -1,6 +1,9 @@
 """Distances on the ground, and how near two sightings must be to be of one object."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 import pymap3d
@@ -8,7 +11,10 @@ import pymap3d
 PER_DEGREE = 10_000_000  # places are stored as integers, in these units
 SIGMAS_95 = 2.45  # the radius that holds 95% of a circular normal distribution
 _MIN_GATE_M, _MAX_GATE_M = 1.0, 20.0
-_BLOCK_ROWS = 256
+_CELL_M = 2 * _MAX_GATE_M
+_CORNERS = list(itertools.product((0, 1), repeat=3))
+Point = Sequence[float]  # Earth-centred
+Item = TypeVar("Item")
 
 
 def to_ecef(places: Sequence[tuple[int, int]]) -> np.ndarray:
@@ -26,16 +32,36 @@ def gating_distance(first_error: np.ndarray, second_error: np.ndarray) -> np.nda
     return (SIGMAS_95 * np.hypot(first_error, second_error)).clip(_MIN_GATE_M, _MAX_GATE_M)
 
 
-def near_pairs(first: np.ndarray, second: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yields, in blocks, the pairs within the widest gate: both row numbers, and the distance."""
-    if not (len(first) and len(second)):
-        return
-    axis = np.ptp(first, axis=0).argmax()
-    rows, columns = np.argsort(first[:, axis]), np.argsort(second[:, axis])
-    for start in range(0, len(rows), _BLOCK_ROWS):
-        block = rows[start : start + _BLOCK_ROWS]
-        ends = first[block[[0, -1]], axis] + (-_MAX_GATE_M, _MAX_GATE_M)
-        others = columns[slice(*np.searchsorted(second[columns, axis], ends))]
-        apart = distances(first[block], second[others])
-        near = np.nonzero(apart <= _MAX_GATE_M)
-        yield block[near[0]], others[near[1]], apart[near]
+def gate(first_error: float, second_error: float) -> float:
+    """`gating_distance` for one pair, for which NumPy is slow."""
+    return min(max(SIGMAS_95 * math.hypot(first_error, second_error), _MIN_GATE_M), _MAX_GATE_M)
+
+
+class Grid(Generic[Item]):
+    """Finds the items that lie within the widest gate of a point."""
+
+    def __init__(self) -> None:
+        self._cells: dict[tuple[float, ...], dict[Item, Point]] = {}
+
+    def add(self, item: Item, at: Point) -> None:
+        self._cells.setdefault(_cell(at), {})[item] = at
+
+    def discard(self, item: Item, at: Point) -> None:
+        if (items := self._cells.get(cell := _cell(at))) and items.pop(item, None) and not items:
+            del self._cells[cell]
+
+    def near(self, at: Point) -> list[Item]:
+        if not self._cells:
+            return []
+        x, y, z = ((each - _MAX_GATE_M) // _CELL_M for each in at)
+        return [
+            item
+            for dx, dy, dz in _CORNERS
+            if (items := self._cells.get((x + dx, y + dy, z + dz)))
+            for item, other in items.items()
+            if math.dist(at, other) <= _MAX_GATE_M
+        ]
+
+
+def _cell(at: Point) -> tuple[float, ...]:
+    return at[0] // _CELL_M, at[1] // _CELL_M, at[2] // _CELL_M

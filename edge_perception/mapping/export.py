@@ -13,22 +13,33 @@ import cv2
 import numpy as np
 import pymap3d
 
+from edge_perception.mapping.entries import CONFIRMED, DISMISSED
 from edge_perception.mapping.fusion import Target
-from edge_perception.mapping.store import CONFIRMED, DISMISSED
 from edge_perception.system.spreadsheets import text_cell
 
 _SCALARS = "id", "label", "status", "score", "latitude", "longitude", "uncertainty_m", "last_seen"
-_COLUMNS = *_SCALARS, "seen_by", "aliases"
+_EVIDENCE = "rank", "looks", "opinion", "brief", "near_dismissed", "pictures"
+_COLUMNS = *_SCALARS, "seen_by", "aliases", *_EVIDENCE
 _SIDE, _MARGIN, _LEGEND_WIDTH, _LINE_HEIGHT = 900, 90, 380, 20
 _STATUS_COLOURS = {CONFIRMED: (60, 140, 30), DISMISSED: (150, 150, 150)}
 _LatLon = tuple[float, float]
 
 
-def _properties(target: Target) -> dict[str, object]:
-    """The exported fields. `last_seen` is by this machine's clock."""
+def last_seen(target: Target) -> str:
+    """The time in UTC, by this machine's clock."""
     moment = max(0, time.time() - (time.monotonic() - target.seen_at))
-    last_seen = datetime.fromtimestamp(moment, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-    fields = target._asdict() | {"last_seen": last_seen}
+    return datetime.fromtimestamp(moment, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def picture_files(target: Target) -> dict[str, bytes]:
+    return {f"{target.id}-{n}.jpg": jpeg for n, jpeg in enumerate(target.pictures, 1)}
+
+
+def _properties(target: Target) -> dict[str, object]:
+    fields = target._asdict() | {"last_seen": last_seen(target), "looks": target.looks}
+    fields["pictures"] = tuple(picture_files(target))
+    if not target.has_position:
+        fields |= dict.fromkeys(("latitude", "longitude", "uncertainty_m"))
     return {name: fields[name] for name in _COLUMNS}
 
 
@@ -44,12 +55,16 @@ def _geojson(targets: Sequence[Target]) -> bytes:
         {
             "type": "Feature",
             "id": target.id,
-            "geometry": {"type": "Point", "coordinates": [target.longitude, target.latitude]},
+            "geometry": _point(target) if target.has_position else None,
             "properties": _properties(target),
         }
         for target in targets
     ]
     return json.dumps({"type": "FeatureCollection", "features": features}, indent=1).encode()
+
+
+def _point(target: Target) -> dict[str, object]:
+    return {"type": "Point", "coordinates": [target.longitude, target.latitude]}
 
 
 def _kml(targets: Sequence[Target]) -> bytes:
@@ -62,7 +77,9 @@ def _kml(targets: Sequence[Target]) -> bytes:
         data = add(placemark, "ExtendedData")
         for name, value in _properties(target).items():
             add(add(data, "Data", name=name), "value").text = _without_markup(_text(value))
-        add(add(placemark, "Point"), "coordinates").text = f"{target.longitude},{target.latitude}"
+        if target.has_position:
+            coordinates = add(add(placemark, "Point"), "coordinates")
+            coordinates.text = f"{target.longitude},{target.latitude}"
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True)
 
@@ -84,10 +101,13 @@ def _csv_cell(value: object) -> object:
 
 
 def _text(value: object) -> str:
+    if value is None:
+        return ""
     return " ".join(value) if isinstance(value, tuple) else str(value)
 
 
 def _png(targets: Sequence[Target]) -> bytes:
+    targets = [target for target in targets if target.has_position]
     picture = np.full((_SIDE, _SIDE + _LEGEND_WIDTH, 3), 250, np.uint8)
 
     def write(text: str, x: float, y: float) -> None:

@@ -1,141 +1,197 @@
 """Fuses a mission's records into targets. No clock decides, so every member gets the same ones."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
+from edge_perception.mapping.distances import PER_DEGREE, SIGMAS_95, Grid, Point, to_ecef
+from edge_perception.mapping.entries import (
+    CONFIRMED,
+    DISMISSED,
+    FOUND,
+    Key,
+    SeenRecord,
+    TrackRecord,
+    target_id,
+)
+from edge_perception.mapping.grouping import LookGroups
+from edge_perception.mapping.looks import Look
+from edge_perception.mapping.merging import best_placed, latest_verdict
+from edge_perception.mapping.pictures import score_of, thumbnail_of
+from edge_perception.mapping.store import MissionStore
 
-from edge_perception.imaging.labels import class_of
-from edge_perception.mapping import distances
-from edge_perception.mapping.recorder import FRESH_S
-from edge_perception.mapping.store import FOUND, Key, MissionStore, OperatorDecision, TrackRecord
-
-_MIN_OVERLAP = 3  # tenths of a second in one picture, which prove that two records are two objects
-_SAME_BIAS_TENTHS = 300  # for this long, a drone's errors of position and attitude stay alike
-_MAX_CANDIDATES = 8  # for each record
-_Pairs = Iterator[tuple[int, int]]  # of indexes of records
+FRESH_S = 1.5  # a live record that is older may be of a drone that has gone
+_MAX_PICTURES = 6
+_REVIEW_ORDER = {CONFIRMED: 0, FOUND: 1, DISMISSED: 2}
 
 
 class Target(NamedTuple):
-    """One object on the map, fused from every drone's records of it."""
+    """One candidate on the map, fused from every drone's records of it."""
 
     id: str
     label: str
-    score: float
-    latitude: float
+    score: float  # the best of any sighting
+    latitude: float  # NaN, like the next two, if it has no position
     longitude: float
     uncertainty_m: float
     status: str
     seen_by: tuple[str, ...]
     aliases: tuple[str, ...]
-    thumbnail: bytes
     seen_at: float  # on this member's clock
     live: bool
+    rank: float  # from 0 to 1, by all its evidence
+    opinion: float | None  # the station's, of its most convincing picture
+    brief: bool  # its glimpses don't add up to a target yet
+    near_dismissed: str  # the id of a dismissed target, or its own if it has outgrown a dismissal
+    pictures: tuple[bytes, ...]  # JPEGs with surroundings, the best first
+    records: tuple[SeenRecord, ...]  # what a decision on it covers
+    created: int  # Lamport time
+
+    @property
+    def looks(self) -> int:
+        return len(self.records)
+
+    @property
+    def has_position(self) -> bool:
+        return not math.isnan(self.latitude)
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether the `targets` topic has it. The other candidates are only for review."""
+        return self.has_position and not self.brief
+
+    @property
+    def thumbnail(self) -> bytes:
+        return thumbnail_of(self.pictures[0]) if self.pictures else b""
 
     def in_view(self, now: float) -> bool:
         return self.live and now - self.seen_at < FRESH_S
 
 
-def target_id(key: Key) -> str:
-    return f"{key[0] >> 31:08x}-{key[1]}"
+def in_order_found(targets: Iterable[Target]) -> list[Target]:
+    return sorted(targets, key=lambda target: (target.created, target.records[0].key))
+
+
+def in_review_order(targets: Iterable[Target]) -> list[Target]:
+    """Sorts by rank, with confirmed targets first and dismissed ones last."""
+    return sorted(targets, key=lambda t: (_REVIEW_ORDER[t.status], -t.rank, -t.created, t.id))
+
+
+def fuse_candidates(store: MissionStore) -> list[Target]:
+    """Fuses a whole mission afresh. Returns all its candidates, in the order of finding."""
+    fusion = TargetFusion(store)
+    fusion.update(store.records.keys())
+    return in_order_found(fusion.targets.values())
 
 
 def fuse_targets(store: MissionStore) -> list[Target]:
-    """Returns the targets in the order in which they were found."""
-    found = sorted((record.created, key, record) for key, record in store.records())
-    if not found:
-        return []
-    _, keys, records = map(list, zip(*found, strict=True))
-    # Sorted by Lamport time, so that a record's latest decision is the one that stays.
-    decided = [(e.updated, k, e) for k, e in store.entries() if isinstance(e, OperatorDecision)]
-    decisions = {e.record: (rank, e.status) for rank, (*_, e) in enumerate(sorted(decided))}
-    last, targets = distances.to_ecef([record.place for record in records]), []
-    for group in _groups(keys, records, last):
-        members = [keys[n] for n in group]
-        best = records[_best_placed(group, records, last)]
-        seen = [(store.origins[keys[n][0]].seen_at[keys[n][1]], records[n].live) for n in group]
-        seen_at = max(seen)[0]
-        by_score = sorted(group, key=lambda n: -records[n].score)
-        thumbnails = (store.thumbnails.get(keys[n]) for n in by_score)
-        target = Target(
-            id=target_id(members[0]),
-            label=best.label,
-            score=records[by_score[0]].score / 100,
-            latitude=best.place[0] / distances.PER_DEGREE,
-            longitude=best.place[1] / distances.PER_DEGREE,
-            uncertainty_m=round(distances.SIGMAS_95 * best.error_cm / 100, 2),
-            status=max(decisions.get(key, (-1, FOUND)) for key in members)[1],
-            seen_by=tuple(sorted({store.origins[origin].name for origin, _ in members})),
-            aliases=tuple(map(target_id, members[1:])),
-            thumbnail=next(filter(None, thumbnails), b""),
-            seen_at=seen_at,
-            live=any(live and seen_at - at < FRESH_S for at, live in seen),
+    """The same, but only those that the `targets` topic has."""
+    return [target for target in fuse_candidates(store) if target.is_mapped]
+
+
+class TargetFusion:
+    """Keeps a store's targets up to date, at a cost that doesn't grow with the map."""
+
+    def __init__(self, store: MissionStore) -> None:
+        self.targets: dict[Key, Target] = {}  # by the key of their oldest record
+        self._store, self._grouped = store, LookGroups()
+        self._dismissed, self._dismissed_at = Grid[Key](), dict[Key, Point]()
+
+    def target_with(self, record: Key) -> Target:
+        return self.targets[self._grouped.group_of[record]]
+
+    def update(self, changed: Iterable[Key]) -> list[Target]:
+        """Takes the records that have changed or are gone. Returns the targets that are renewed."""
+        changed, grouped = list(changed), self._grouped
+        keys = grouped.update(
+            changed, self._looks([k for k in changed if k in self._store.records])
         )
-        targets.append(target)
-    return targets
+        for key in list(keys):
+            for at in self._note_dismissal(key):
+                keys.update(grouped.group_of[near] for near in grouped.last_places.near(at))
+        for key in keys:
+            if key in grouped.groups:
+                self.targets[key] = self._target(grouped.groups[key])
+            else:
+                self.targets.pop(key, None)
+        return [self.targets[key] for key in keys if key in self.targets]
+
+    def _looks(self, keys: Sequence[Key]) -> list[Look]:
+        places = []
+        for record, _ in (self._store.records[key] for key in keys):
+            last = record.place or (0, 0)
+            places += [last, record.first_place if isinstance(record, TrackRecord) else last]
+        points = to_ecef(places).reshape(-1, 2, 3).tolist() if keys else []
+        pairs = zip(keys, points, strict=True)
+        return [Look(self._store, key, tuple(at), tuple(first)) for key, (at, first) in pairs]
+
+    def _note_dismissal(self, key: Key) -> list[Point]:
+        """Tracks where dismissed targets are. Returns the places where that has changed."""
+        looks, old, new = self._grouped.groups.get(key, []), self._dismissed_at.pop(key, None), None
+        if old:
+            self._dismissed.discard(key, old)
+        if _status(looks) == DISMISSED and looks[0].record.place:
+            new = self._dismissed_at[key] = best_placed(looks).at
+            self._dismissed.add(key, new)
+        return [at for at in (old, new) if at] if old != new else []
+
+    def _target(self, looks: list[Look]) -> Target:
+        best, status, id_ = best_placed(looks), _status(looks), target_id(looks[0].key)
+        latitude = longitude = uncertainty_m = math.nan
+        near_dismissed = id_ if any(look.outgrew_dismissal for look in looks) else ""
+        if place := best.record.place:
+            latitude, longitude = place[0] / PER_DEGREE, place[1] / PER_DEGREE
+            uncertainty_m = round(SIGMAS_95 * best.error, 2)
+            if near := self._dismissed.near(best.at):
+                nearest = min(near, key=lambda k: (math.dist(self._dismissed_at[k], best.at), k))
+                near_dismissed = target_id(nearest)
+        seen_at = max(look.seen_at for look in looks)
+        return Target(
+            id=id_,
+            label=best.record.label,
+            score=max(look.record.score for look in looks) / 100,
+            latitude=latitude,
+            longitude=longitude,
+            uncertainty_m=uncertainty_m,
+            status=status,
+            seen_by=tuple(sorted({look.run[1] for look in looks})),
+            aliases=tuple(target_id(look.key) for look in looks[1:]),
+            seen_at=seen_at,
+            live=any(look.record.live and seen_at - look.seen_at < FRESH_S for look in looks),
+            rank=_rank(looks),
+            opinion=max((x.opinion for x in looks if x.opinion is not None), default=None),
+            brief=status != CONFIRMED and sum(look.share for look in looks) < 100,
+            near_dismissed=near_dismissed if status == FOUND else "",
+            pictures=_best_pictures(looks),
+            records=tuple(SeenRecord(x.key, x.record.score, x.walked) for x in looks),
+            created=looks[0].record.created,
+        )
 
 
-def _groups(keys: list[Key], records: list[TrackRecord], last: np.ndarray) -> list[list[int]]:
-    """Clusters records, likeliest pairs first, but never two that one camera saw side by side."""
-    owner = list(range(len(keys)))
-    members = {n: [n] for n in owner}
-    for a, b in (*_linked_pairs(keys, records, last), *_resumed_pairs(keys, records, last)):
-        kept, absorbed = sorted((owner[a], owner[b]))
-        if kept == absorbed or class_of(records[a].label) != class_of(records[b].label):
-            continue
-        by_origin = defaultdict(list)
-        for n in members[kept]:
-            by_origin[keys[n][0]].append(records[n])
-        pairs = ((records[n], other) for n in members[absorbed] for other in by_origin[keys[n][0]])
-        if not any(_seen_together(*pair) for pair in pairs):
-            for n in members[absorbed]:
-                owner[n] = kept
-            members[kept] += members.pop(absorbed)
-    return [sorted(group) for group in members.values()]
+def _status(looks: Sequence[Look]) -> str:
+    verdict = latest_verdict(looks)
+    return verdict.status if verdict else FOUND
 
 
-def _seen_together(a: TrackRecord, b: TrackRecord) -> bool:
-    shared = min(a.span[1], b.span[1]) - max(a.span[0], b.span[0])
-    return (a.live and b.live) or shared >= _MIN_OVERLAP
+def _rank(looks: Sequence[Look]) -> float:
+    """Adds the looks' odds in squares, for each second in view.
+
+    Looks at one thing are far from independent: multiplied, ten at a rock would beat a person.
+    """
+    odds = math.sqrt(sum(look.seen_s * _odds(look) ** 2 for look in looks))
+    return round(odds / (1 + odds), 4)
 
 
-def _linked_pairs(keys: list[Key], records: list[TrackRecord], last: np.ndarray) -> _Pairs:
-    """Pairs that a drone has linked. Those in view come first, so old links can't split them."""
-    numbers, pairs = {key: n for n, key in enumerate(keys)}, []
-    for a, record in enumerate(records):
-        for b in (numbers[key] for key in record.links if key in numbers):
-            past = not (record.live and records[b].live)
-            one_sided = keys[a] not in records[b].links
-            pairs.append((past, one_sided, round(math.dist(last[a], last[b]), 2), a, b))
-    return (pair[-2:] for pair in sorted(pairs))
+def _odds(look: Look) -> float:
+    chance = min(max(look.record.score / 100, 0.01), 0.99)
+    return chance / (1 - chance)
 
 
-def _resumed_pairs(keys: list[Key], records: list[TrackRecord], last: np.ndarray) -> _Pairs:
-    """Pairs of which one began where the other ended or stands still, and not just walks past."""
-    first = distances.to_ecef([record.first_place for record in records])
-    errors, jitters, live = np.array([(r.error_cm, r.jitter_cm, r.live) for r in records]).T
-    errors, jitters = errors / 100, jitters / 100
-    origins = np.array([key[0] for key in keys])
-    began, ended = np.array([record.span for record in records]).T
-    still = np.linalg.norm(last - first, axis=1) <= distances.gating_distance(jitters, jitters)
-    left, pairs = np.flatnonzero((live == 0) | still), []
-    for rows, b, apart in distances.near_pairs(last[left], first):
-        a = left[rows]
-        one_drone, gap = origins[a] == origins[b], began[b] - ended[a]
-        same_bias, both = one_drone & (gap < _SAME_BIAS_TENTHS), np.array([a, b])
-        limit = distances.gating_distance(*np.where(same_bias, jitters[both], errors[both]))
-        fits = (apart <= limit) & (a != b) & ~(one_drone & (gap <= -_MIN_OVERLAP))
-        pairs.append(np.column_stack([np.round(apart * 100), a, b])[fits].astype(int))
-    ranked = np.concatenate([np.zeros((0, 3), int), *pairs])
-    ranked = ranked[np.lexsort(ranked.T[::-1])][: _MAX_CANDIDATES * len(keys)]
-    return ((a, b) for _, a, b in ranked.tolist())
-
-
-def _best_placed(group: list[int], records: list[TrackRecord], last: np.ndarray) -> int:
-    """Picks the newest record, or a more precise one that has the object in view at that place."""
-    newest = max(group, key=lambda n: (records[n].updated, n))
-    near = (n for n in group if math.dist(last[n], last[newest]) * 100 < records[newest].error_cm)
-    agreeing = (n for n in near if records[n].live)
-    return min([newest, *agreeing], key=lambda n: records[n].error_cm)
+def _best_pictures(looks: Sequence[Look]) -> tuple[bytes, ...]:
+    """Each look's best picture comes before any second one, since looks may be of two things."""
+    ranked = [
+        (place, -look.record.score, jpeg)
+        for look in looks
+        for place, jpeg in enumerate(sorted(look.pictures, key=score_of, reverse=True))
+    ]
+    return tuple(jpeg for *_, jpeg in sorted(ranked, key=lambda x: x[:2])[:_MAX_PICTURES])

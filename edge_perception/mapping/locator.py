@@ -1,5 +1,6 @@
-"""Turns a drone's detections into sightings on the ground, or says why it can't."""
+"""Turns a drone's detections into sightings on the ground, or says why they have no position."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,7 @@ from edge_perception.mapping.navigation import Navigation, NoPositionError, View
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 
 _SILENT_AFTER_S = 3.0
+_NO_POSITION = (math.nan,) * 4
 _STILL_M, _STILL_ANGLE = 1.0, math.radians(10)  # beyond the error of its position
 
 # Takes the frames' size, if that is known, and raises UserError if there is no calibration.
@@ -34,7 +36,7 @@ class DetectionLocator:
     def __init__(self, settings: LocationSettings, mount: MountSettings) -> None:
         self.navigation = Navigation(settings, mount)
         self.position: tuple[float, float] | None = None  # the camera's last known
-        self.problem = "there have been no detections"  # why there are no sightings
+        self.problem = "there have been no detections"  # why there are no positions
         self.degraded = ""  # only once a position has been lost; flying without any is normal
         self._mount = mount
         self._pending: StampedDetections | None = None
@@ -48,20 +50,29 @@ class DetectionLocator:
         get_calibration: GetCalibration,
         now: float,
     ) -> list[Sighting]:
-        """Locates the previous call's detections, since a pose from after them has come by now."""
+        """Locates the previous call's detections, since a pose from after them has come by now.
+
+        Every detection gives a sighting. If it can't be located, its position and errors are NaN.
+        """
         due, self._pending = self._pending, newest
         if due is None:
             if now - self._located_at > _SILENT_AFTER_S:
                 self.problem = "the detections have stopped"
             return []
         self._located_at, self.problem, self.degraded = now, "", ""
+        found, located = due.detections, {}
+        numbered = dataclasses.replace(found, track_ids=np.arange(len(found)))
         try:
-            return self._locate(due, detector, get_calibration)
+            sightings = self._locate(due._replace(detections=numbered), detector, get_calibration)
+            located = {each.track: each[3:] for each in sightings}
         except UserError as error:
             self.problem = str(error)
             if isinstance(error, NoPositionError) and self.position:
                 self.degraded = f"no positions: {error}"
-            return []
+        return [
+            Sighting(track, label, score, *located.get(row, _NO_POSITION))
+            for row, (_, score, label, track) in enumerate(found.rows())
+        ]
 
     def camera_state(self, stamp_s: float) -> CameraState:
         try:

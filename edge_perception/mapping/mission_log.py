@@ -1,23 +1,36 @@
 """Stores a mission as an append-only log of JSON lines. docs/swarm.md has the format."""
 
 import base64
+import itertools
 import json
 import os
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import msgspec
+
 from edge_perception.errors import UserError
-from edge_perception.mapping.store import Delta, Key, Mission, MissionStore
-from edge_perception.mesh.protocol import validated
+from edge_perception.mapping.entries import Key
+from edge_perception.mapping.store import EVIDENCE, Delta, Mission, MissionStore
+from edge_perception.mesh.protocol import Count, validated
 from edge_perception.system.files import data_folder, write_atomically
 
 FORMAT, VERSION = "edge_perception targets", 1
+_CURRENT_FILE = "current.json"
 _SAVE_EVERY_S = 2.0  # for movement; what is new is saved at once
-_MIN_GROWTH_BYTES, _GROWTH_BYTES_PER_ENTRY = 4 << 20, 4000  # appended before the log is compacted
+_MIN_GROWTH_BYTES, _GROWTH_BYTES_PER_RECORD = 4 << 20, 8000  # appended before the log is compacted
+_ROWS_PER_LINE = 100
+_LINE_START = re.compile(r'(?=\{"(?:time|of|format)":)')
+_ROWS_START = re.compile(
+    r'\{"time":[^,]*,"(?:delta|evidence)":\[\d+,"(?:[^"\\]|\\.)*",(\d+),\d+,\['
+)
+_DAMAGE = ValueError, TypeError, KeyError, RecursionError, OverflowError
 _Warn = Callable[[str], None]
 
 
@@ -34,17 +47,31 @@ def logs_in(folder: Path) -> list[Path]:
     return sorted(folder.rglob("[0-9]" * 4 + "-" + "[0-9a-f]" * 8 + ".jsonl"), key=lambda p: p.name)
 
 
+def current_log(folder: Path) -> Path | None:
+    """Finds the log of the mission that a member under this folder was on last."""
+    logs = logs_in(folder)
+    for marker in sorted(folder.rglob(_CURRENT_FILE), key=lambda path: -path.stat().st_mtime):
+        with suppress(OSError, *_DAMAGE):
+            path = marker.with_name(f"{json.loads(marker.read_bytes())['mission']}.jsonl")
+            if path in logs:
+                return path
+    return logs[-1] if logs else None
+
+
 def read_log(path: Path, now: float, warn: _Warn, into: MissionStore | None = None) -> MissionStore:
-    """Loads a log, and skips any damaged line, such as a power cut leaves."""
+    """Loads a log. Of a damaged line, such as a power cut leaves, it takes what can be read."""
     store, damaged = into or MissionStore(Mission.of(path.stem)), 0
     with path.open("rb") as file:
         for text in filter(bytes.strip, file):
             try:
                 _apply_line(store, json.loads(text), now, path)
-            except (ValueError, TypeError, KeyError, RecursionError):
+            except _DAMAGE:
                 damaged += 1
+                for line in _salvage(text.decode(errors="replace")):
+                    with suppress(*_DAMAGE):
+                        _apply_line(store, line, now, path)
     if damaged:
-        warn(f"{path}: skipped {damaged} damaged lines")
+        warn(f"{path}: skipped {damaged} damaged lines, apart from what could be read of them")
     return store
 
 
@@ -53,72 +80,99 @@ def _apply_line(store: MissionStore, line: dict, now: float, path: Path) -> None
         if line["version"] != VERSION:
             raise UserError(f"{path} has version {line['version']!r:.20}; update edge_perception")
         store.mission = max(store.mission, Mission.of(path.stem, line["name"]))
+        store.made_room = max(store.made_room, validated(line.get("made_room", 0), Count))
     elif "thumbnail" in line:
-        origin, number = line["of"]
-        store.add_thumbnail((origin, number), base64.b64decode(line["thumbnail"]))
+        store.add_picture(validated(line["of"], Key), base64.b64decode(line["thumbnail"]))
     else:
+        kind, flag = ("evidence", EVIDENCE) if "evidence" in line else ("delta", 0)
+        *head, rows = line[kind]
+        origin, name, after, upto = validated(head, tuple[Count, str, Count, Count])
+        whole_upto = validated(line.get("whole_upto"), Count | None)
         written_at = now - max(0.0, time.time() - line["time"])
-        store.merge(validated(line["delta"], Delta), written_at, allow_gap=True)
+        delta = Delta(origin | flag, name, after, upto, list(rows), whole_upto)
+        store.merge(delta, written_at, from_log=True)
+
+
+def _salvage(text: str) -> Iterator[dict]:
+    """Yields the lines that have run into a damaged one, and a line for each row that is whole."""
+    decoder = json.JSONDecoder()
+    for piece in _LINE_START.split(text):
+        with suppress(*_DAMAGE):
+            yield decoder.raw_decode(piece)[0]
+        if start := _ROWS_START.match(piece):
+            at = start.end()
+            with suppress(*_DAMAGE):
+                while True:
+                    _, end = decoder.raw_decode(piece, at)
+                    line = json.loads(start[0] + piece[at:end] + "]]}")
+                    yield line | {"whole_upto": int(start[1])}
+                    at = end + 1
 
 
 class _Snapshot(NamedTuple):
     version: int
-    size: int
-    changes: dict[int, int]  # by origin
-    thumbnails: frozenset[Key]
+    additions: int
+    counts: dict[int, tuple[int, int]]  # each stream's changes, and up to which they are whole
+    pictures: frozenset[Key]
 
 
 class MissionLog:
     """Saves a MissionStore on a background thread. A write that fails is tried again."""
 
     def __init__(self, folder: Path, store: MissionStore, stored: bool = False) -> None:
-        self.path, self.problem = folder / f"{store.mission.id}.jsonl", ""
-        self._store = store
+        self.path, self.problem, self.store = folder / f"{store.mission.id}.jsonl", "", store
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._saved = self._snapshot() if stored else None
         self._saved_at, self._appended_bytes = 0.0, 0
+        self._is_unmarked = False
 
     @property
     def is_behind(self) -> bool:
-        return self._saved is None or self._saved.version != self._store.version
+        return self._is_unmarked or not self._saved or self._saved.version != self.store.version
+
+    def set_current(self, is_current: bool) -> None:
+        """Says whether its member should go on with this mission after a restart."""
+        self._is_unmarked = is_current
 
     def save(self, now: float, wait: bool = False) -> None:
         if self._writing and wait:
             self._writing.result()
         if (self._writing and not self._writing.done()) or not self.is_behind:
             return
-        store, saved = self._store, self._saved
-        counts = store.size, len(store.thumbnails)
-        has_new_items = saved is None or (saved.size, len(saved.thumbnails)) != counts
-        if wait or (has_new_items and not self.problem) or now - self._saved_at >= _SAVE_EVERY_S:
-            max_growth = _MIN_GROWTH_BYTES + _GROWTH_BYTES_PER_ENTRY * store.size
+        saved = self._saved
+        has_news = saved is None or saved.additions != self.store.additions or self._is_unmarked
+        if wait or (has_news and not self.problem) or now - self._saved_at >= _SAVE_EVERY_S:
+            max_growth = _MIN_GROWTH_BYTES + _GROWTH_BYTES_PER_RECORD * len(self.store.records)
             compact = self._appended_bytes > max_growth and not self.problem
-            text, self._saved_at = self._encode_changes(None if compact else saved, now), now
-            self._writing = self._writer.submit(self._write, text, compact, self._snapshot())
+            lines = self._lines(None if compact else saved, has_news or compact, now)
+            self._saved_at = now
+            self._writing = self._writer.submit(self._write, lines, compact, self._snapshot())
             if wait:
                 self._writing.result()
 
     def _snapshot(self) -> _Snapshot:
-        store = self._store
-        changes = {origin: store.changes(origin) for origin in store.origins}
-        return _Snapshot(store.version, store.size, changes, frozenset(store.thumbnails))
+        store = self.store
+        counts = {id_: (each.changes, each.whole_upto) for id_, each in store.streams.items()}
+        return _Snapshot(store.version, store.additions, counts, frozenset(store.pictures))
 
-    def _encode_changes(self, saved: _Snapshot | None, now: float) -> bytes:
-        store = self._store
-        changes, thumbnails = (saved.changes, saved.thumbnails) if saved else ({}, frozenset())
+    def _lines(self, saved: _Snapshot | None, twice: bool, now: float) -> list[dict[str, Any]]:
+        """New entries are written twice, so that no one damaged line can lose any."""
+        store, changes = self.store, list[dict[str, Any]]()
+        counts, pictures = (saved.counts, saved.pictures) if saved else ({}, frozenset())
+        for id_, stream in store.streams.items():
+            if (stream.changes, stream.whole_upto) != (before := counts.get(id_, (0, 0))):
+                after = before[1] if stream.whole_upto > before[1] else before[0]
+                changes += map(_delta_line, store.deltas(id_, after, now, _ROWS_PER_LINE))
         header = {"format": FORMAT, "version": VERSION, "name": store.mission.name}
-        lines: list[dict] = [] if saved else [header]
-        for origin in store.origins:
-            if store.changes(origin) > changes.get(origin, -1):
-                delta = store.delta(origin, changes.get(origin, 0), now)
-                lines.append({"time": time.time(), "delta": delta})
-        for key in store.thumbnails.keys() - thumbnails:
-            lines.append({"of": key, "thumbnail": base64.b64encode(store.thumbnails[key]).decode()})
-        # The first line break ends a line that was cut off.
-        return "\n".join(["", *(json.dumps(x, separators=(",", ":")) for x in lines), ""]).encode()
+        headers = [] if saved else [header | {"made_room": store.made_room}]
+        new = store.pictures.keys() - pictures
+        lines = [*headers, *changes] * (2 if twice else 1)
+        return lines + [{"of": key, "thumbnail": store.pictures[key]} for key in new]
 
-    def _write(self, text: bytes, compact: bool, snapshot: _Snapshot) -> None:
+    def _write(self, lines: list[dict[str, Any]], compact: bool, snapshot: _Snapshot) -> None:
+        # The first line break ends a line that was cut off. msgspec writes bytes in base64.
+        text = b"\n".join(itertools.chain([b""], map(msgspec.json.encode, lines), [b""]))
         try:
             if compact or not self.path.exists():
                 if self._saved and not compact:  # someone has deleted it
@@ -132,6 +186,15 @@ class MissionLog:
                     file.flush()
                     os.fsync(file.fileno())
                 self._appended_bytes += len(text)
-            self._saved, self.problem = snapshot, ""
+            if self._is_unmarked:
+                marker = {"version": VERSION, "mission": self.path.stem}
+                write_atomically(self.path.with_name(_CURRENT_FILE), json.dumps(marker).encode())
+            self._saved, self.problem, self._is_unmarked = snapshot, "", False
         except OSError as error:
             self.problem = f"can't store targets in {self.path}: {error.strerror}"
+
+
+def _delta_line(delta: Delta) -> dict[str, Any]:
+    kind = "evidence" if delta.stream & EVIDENCE else "delta"
+    line = {"time": time.time(), kind: [delta.stream & ~EVIDENCE, *delta[1:5]]}
+    return line if delta.whole_upto is None else line | {"whole_upto": delta.whole_upto}

@@ -1,6 +1,5 @@
-"""Tracks a drone's own sightings on the ground, and writes them to the mission store."""
+"""Tracks a drone's own sightings on the ground, and records every one of those tracks."""
 
-import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,59 +10,93 @@ from edge_perception.imaging.boxes import greedy_matches
 from edge_perception.imaging.detections import UNTRACKED
 from edge_perception.imaging.labels import class_of
 from edge_perception.mapping.distances import PER_DEGREE, distances, gating_distance, to_ecef
+from edge_perception.mapping.entries import MAX_LINKS, Glimpse, Key, Record, TrackRecord, run_of
+from edge_perception.mapping.fusion import FRESH_S
 from edge_perception.mapping.geolocation import Sighting
-from edge_perception.mapping.store import MAX_LINKS, Key, MissionStore, TrackRecord, check_thumbnail
+from edge_perception.mapping.pictures import check_picture, score_of
+from edge_perception.mapping.writer import EntryWriter
 
-FRESH_S = 1.5  # a live record that is older may be of a drone that has gone
-_MIN_SIGHTINGS = 3
-_ENDS_AFTER_S, _RESUMES_WITHIN_S = 0.35, 10.0
+_MIN_SIGHTINGS, _ONE_SIGHTING_S = 3, 0.1
+_ENDS_AFTER_S, _ID_LASTS_S, _RESUMES_WITHIN_S = 0.35, 2.0, 10.0
+_RESUMES_WITHIN_SCORE = 0.3  # a much weaker or stronger sighting may be of something else
+_GLIMPSE_PERIOD_S = 1.0  # between writes while it lasts, as most become records sooner
 _VELOCITY_WINDOW_S, _MAX_SPEED = 1.0, 8.0
 _DRIFT_SPEED, _WALKING_SPEED = 0.3, 1.5  # in m/s; a track also drifts by half of its own speed
 _MAX_ERROR_M = 1e6
 _LINK_HYSTERESIS = 0.5  # scales the distance of a pair that is already linked
 _MAX_LIVE_LINKS = 3
-_MAX_PENDING_THUMBNAILS = 512
+_MAX_PENDING_PICTURES, _MAX_PICTURES, _BETTER_BY = 512, 3, 10
 
 
 @dataclass(eq=False)
-class _GroundTrack:
+class _Track:
     sighting: Sighting
-    at: np.ndarray
     first: Sighting
     first_seen: float
     last_seen: float
+    at: np.ndarray = field(default_factory=lambda: np.zeros(3))
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))
     score: float = 0.0
     hits: int = 0
-    number: int = 0  # of its record, once it has one
+    seen_s: float = 0.0
+    key: Key | None = None  # of its record, once it has one
     created: int = 0
     live: bool = True
     links: tuple[Key, ...] = ()
+    picture_scores: list[int] = field(default_factory=list)
     written: tuple[object, ...] = ()  # its state when its record was last written
+    written_at: float = -math.inf
+
+    def add(self, sighting: Sighting, now: float) -> None:
+        gap = now - self.last_seen
+        self.seen_s += gap if gap <= _ENDS_AFTER_S else _ONE_SIGHTING_S
+        self.sighting, self.last_seen = sighting, now
+        self.hits += 1
+        self.score = max(self.score, sighting.score)
 
 
 class SightingRecorder:
-    def __init__(self, origin: int, name: str, confirm_after_s: float, started: float) -> None:
-        self.numbers = itertools.count(1)
-        self._origin, self._name, self._started = origin, name, started
-        self._confirm_after_s = confirm_after_s
-        self._tracks: list[_GroundTrack] = []
-        self._thumbnails: dict[int, bytes] = {}
+    def __init__(self, writer: EntryWriter, confirm_after_s: float, started: float) -> None:
+        self._writer, self._confirm_after_s, self._started = writer, confirm_after_s, started
+        self._tracks: list[_Track] = []
+        self._unplaced: dict[tuple[int, str], _Track] = {}  # by the image track's id and label
+        self._pictures: dict[int, bytes] = {}
 
     def reset(self) -> None:
-        self._tracks = []
+        self._tracks, self._unplaced = [], {}
 
     def add_thumbnail(self, track: int, jpeg: bytes) -> None:
-        check_thumbnail(jpeg)
-        self._thumbnails.pop(track, None)
-        self._thumbnails[track] = jpeg
-        if len(self._thumbnails) > _MAX_PENDING_THUMBNAILS:
-            del self._thumbnails[next(iter(self._thumbnails))]
+        """Keeps an image track's newest picture for its record."""
+        check_picture(jpeg)
+        self._pictures.pop(track, None)
+        self._pictures[track] = jpeg
+        if len(self._pictures) > _MAX_PENDING_PICTURES:
+            del self._pictures[next(iter(self._pictures))]
 
     def add_sightings(self, sightings: list[Sighting], now: float) -> None:
-        """Matches one frame's sightings to ground tracks, which outlast a broken image track."""
-        if not sightings:
-            return
+        """Takes one frame's sightings. Those without a position have a latitude of NaN."""
+        for each in sightings:
+            if math.isnan(each.latitude):
+                new = _Track(each, each, now, now)
+                self._unplaced.setdefault((each.track, each.label), new).add(each, now)
+        if placed := [each for each in sightings if not math.isnan(each.latitude)]:
+            self._add_placed(placed, now)
+
+    def write(self, now: float, is_last: bool = False) -> None:
+        """Brings the records up to date. The last call also stores tracks that have just begun."""
+        tracks = [*self._tracks, *self._unplaced.values()]
+        for track in tracks:
+            track.live = now - track.last_seen <= _ENDS_AFTER_S and not is_last
+        self._link([t for t in self._tracks if t.live and self._share(t) == 100], now)
+        for track in tracks:
+            self._write_if_due(track, now)
+        self._tracks = [t for t in self._tracks if now - t.last_seen < _RESUMES_WITHIN_S]
+        self._unplaced = {
+            k: t for k, t in self._unplaced.items() if now - t.last_seen < _ID_LASTS_S
+        }
+
+    def _add_placed(self, sightings: list[Sighting], now: float) -> None:
+        """Matches sightings to ground tracks, which outlast a broken image track."""
         places, known = to_ecef([_place(sighting) for sighting in sightings]), self._tracks
         matches = dict(greedy_matches(self._affinity(sightings, places, now), 0)) if known else {}
         for row, sighting in enumerate(sightings):
@@ -72,66 +105,40 @@ class SightingRecorder:
                 gap = max(now - track.last_seen, 1e-3)
                 change = (places[row] - track.at) / gap - track.velocity
                 track.velocity += change * min(1, gap / _VELOCITY_WINDOW_S)
-                track.velocity /= max(1, float(np.linalg.norm(track.velocity)) / _MAX_SPEED)
-                track.sighting, track.at, track.last_seen = sighting, places[row], now
+                track.velocity /= max(1, math.hypot(*track.velocity) / _MAX_SPEED)
             else:
-                known.append(track := _GroundTrack(sighting, places[row], sighting, now, now))
-            track.hits += 1
-            track.score = max(track.score, sighting.score)
-
-    def write(self, store: MissionStore, now: float) -> list[Key]:
-        """Stores the confirmed tracks. Returns the records that have just gained a thumbnail."""
-        for track in self._tracks:
-            track.live = now - track.last_seen <= _ENDS_AFTER_S
-            lasted = track.last_seen - track.first_seen >= self._confirm_after_s
-            if not track.number and lasted and track.hits >= _MIN_SIGHTINGS:
-                track.number, track.created = next(self.numbers), store.next_lamport_time
-        recorded = [track for track in self._tracks if track.number]
-        self._link([track for track in recorded if track.live], store, now)
-        new_thumbnails = []
-        for track in recorded:
-            key = self._origin, track.number
-            jpeg = None if key in store.thumbnails else self._thumbnails.get(track.sighting.track)
-            has_thumbnail = bool(jpeg) or key in store.thumbnails
-            if (state := (track.last_seen, track.live, has_thumbnail)) != track.written:
-                track.written, record = state, self._record(track, has_thumbnail)
-                store.write(self._origin, self._name, record, track.last_seen)
-            if jpeg:
-                store.add_thumbnail(key, jpeg)
-                if key in store.thumbnails:
-                    new_thumbnails.append(key)
-        oldest = now - _RESUMES_WITHIN_S
-        self._tracks = [t for t in self._tracks if t.live or (t.number and t.last_seen > oldest)]
-        return new_thumbnails
+                track, id_ = _Track(sighting, sighting, now, now), (sighting.track, sighting.label)
+                if sighting.track != UNTRACKED and id_ in self._unplaced:  # it gains a position
+                    track = self._unplaced.pop(id_)
+                    track.first = sighting
+                known.append(track)
+            track.at = places[row]
+            track.add(sighting, now)
 
     def _affinity(self, sightings: list[Sighting], places: np.ndarray, now: float) -> np.ndarray:
         """Scores each sighting (row) against each track (column). 0 means no match."""
         known = self._tracks
-        gaps = np.array([[now - track.last_seen] for track in known])
+        gaps = np.array([now - track.last_seen for track in known])
         velocities = np.array([track.velocity for track in known])
-        expected = np.array([track.at for track in known]) + velocities * np.minimum(gaps, 3)
-        drift = (_DRIFT_SPEED + np.linalg.norm(velocities, axis=1) / 2) * np.minimum(gaps[:, 0], 4)
-        ids, labels, *_, errors, jitters = map(np.array, zip(*sightings, strict=True))
+        expected = np.array([track.at for track in known]) + velocities * gaps.clip(0, 3)[:, None]
+        drift = (_DRIFT_SPEED + np.linalg.norm(velocities, axis=1) / 2) * np.minimum(gaps, 4)
+        ids, labels, scores, *_, errors, jitters = map(np.array, zip(*sightings, strict=True))
         columns = zip(*(track.sighting for track in known), strict=True)
         old_ids, old_labels, *_, old_errors, old_jitters = map(np.array, columns)
         apart = distances(places, expected)
         affinity = (1 - apart / (gating_distance(jitters[:, None], old_jitters) + drift)).clip(0)
-        affinity *= [1 if track.number else 0.5 for track in known]
-        same_id = (ids[:, None] == old_ids) & (old_ids != UNTRACKED)
+        affinity *= [1 if track.hits >= _MIN_SIGHTINGS else 0.5 for track in known]
+        is_alike = abs(scores[:, None] - [track.score for track in known]) <= _RESUMES_WITHIN_SCORE
+        affinity *= is_alike | (gaps <= _ENDS_AFTER_S)
+        same_id = (ids[:, None] == old_ids) & (old_ids != UNTRACKED) & (gaps < _ID_LASTS_S)
         # A detector that has restarted uses its ids again, so the distance still counts.
         plausible = apart < 2 * (gating_distance(errors[:, None], old_errors) + drift)
         affinity[same_id & plausible] += 2
         return affinity * _same_class(labels, old_labels)
 
-    def _link(self, tracks: list[_GroundTrack], store: MissionStore, now: float) -> None:
+    def _link(self, tracks: list[_Track], now: float) -> None:
         """Links this drone's tracks, one to one, with what each other drone has in view."""
-        remote = [
-            (key, record, age)
-            for key, record in (store.records() if tracks else ())
-            if record.live and key[0] != self._origin
-            if (age := now - store.origins[key[0]].seen_at[key[1]]) < FRESH_S
-        ]
-        if not remote:
+        if not (tracks and (remote := self._in_others_view(now))):
             return
         keys, records, ages = zip(*remote, strict=True)
         errors = np.array([[track.sighting.error] for track in tracks])
@@ -139,37 +146,76 @@ class SightingRecorder:
         apart = distances(np.array([t.at for t in tracks]), to_ecef([r.place for r in records]))
         in_view = {key: column for column, key in enumerate(keys)}
         for row, track in enumerate(tracks):
-            apart[row, [in_view[key] for key in track.links if key in in_view]] *= _LINK_HYSTERESIS
+            if linked := [in_view[key] for key in track.links if key in in_view]:
+                apart[row, linked] *= _LINK_HYSTERESIS
         affinity = 1 - apart / (gates + _WALKING_SPEED * np.array(ages))
-        affinity *= _same_class([t.sighting.label for t in tracks], [r.label for r in records])
-        origins = np.array([key[0] for key in keys])
         links: list[list[Key]] = [[] for _ in tracks]
-        for origin in np.unique(origins[(affinity > 0).any(axis=0)]):
-            for row, column in greedy_matches(affinity * (origins == origin), 0):
-                links[row].append(keys[column])
+        if (affinity > 0).any():
+            affinity *= _same_class([t.sighting.label for t in tracks], [r.label for r in records])
+            runs = np.array([run_of(key[0]) for key in keys])
+            for run in np.unique(runs[(affinity > 0).any(axis=0)]):
+                for row, column in greedy_matches(affinity * (runs == run), 0):
+                    links[row].append(keys[column])
         for track, present in zip(tracks, links, strict=True):
             past = [key for key in track.links if key not in in_view]
             track.links = (*present[:_MAX_LIVE_LINKS], *past)[:MAX_LINKS]
 
-    def _record(self, track: _GroundTrack, has_thumbnail: bool) -> TrackRecord:
+    def _in_others_view(self, now: float) -> list[tuple[Key, TrackRecord, float]]:
+        store, own, found = self._writer.store, self._writer.origins, []
+        for key in store.live:
+            record, seen_at = store.records[key]
+            is_fresh = record.live and now - seen_at < FRESH_S
+            if is_fresh and isinstance(record, TrackRecord) and key[0] not in own:
+                found.append((key, record, now - seen_at))
+        store.live = {key for key, *_ in found}
+        return found
+
+    def _share(self, track: _Track) -> int:
+        """How much it has of the time and the sightings that make a target, in percent."""
+        seen_s = max(track.seen_s, _ONE_SIGHTING_S)
+        of_time = seen_s / self._confirm_after_s if self._confirm_after_s else 1
+        return math.ceil(100 * min(of_time, track.hits / _MIN_SIGHTINGS, 1) - 1e-6)
+
+    def _write_if_due(self, track: _Track, now: float) -> None:
+        writer, share = self._writer, self._share(track)
+        is_glimpse = share < 100 or math.isnan(track.sighting.latitude)
+        waited_s = now - max(track.written_at, track.first_seen)
+        if is_glimpse and track.live and waited_s < _GLIMPSE_PERIOD_S:
+            return
+        if track.key is None or not (is_glimpse or writer.can_release(track.key)):
+            track.key, track.created = writer.new_key(), writer.store.next_lamport_time
+            track.picture_scores = []
+        jpeg = self._picture_due(track)
+        has_picture = bool(jpeg or track.picture_scores)
+        if (state := (track.last_seen, track.live, has_picture)) != track.written:
+            track.written, track.written_at = state, now
+            record = self._record(track, has_picture, share if is_glimpse else None)
+            writer.write(track.key, record, track.last_seen)
+        if jpeg and track.key in writer.store.records:
+            track.picture_scores.append(score_of(jpeg))
+            writer.add_picture(track.key, jpeg, now)
+
+    def _picture_due(self, track: _Track) -> bytes | None:
+        jpeg, scores = self._pictures.get(track.sighting.track), track.picture_scores
+        if not (jpeg and scores):
+            return jpeg
+        is_better = track.live and score_of(jpeg) >= scores[-1] + _BETTER_BY
+        return jpeg if is_better and len(scores) < _MAX_PICTURES else None
+
+    def _record(self, track: _Track, has_picture: bool, share: int | None) -> Record:
+        """Makes a Glimpse if `share` is given, and otherwise a TrackRecord."""
         sighting = track.sighting
+        head = 0, 0, 0, track.created, sighting.label, round(min(max(track.score, 0), 1) * 100)
         began, ended = track.first_seen - self._started, track.last_seen - self._started
-        return TrackRecord(
-            number=track.number,
-            change=0,
-            updated=0,
-            created=track.created,
-            label=sighting.label,
-            score=round(min(max(track.score, 0), 1) * 100),
-            place=_place(sighting),
-            first_place=_place(track.first),
-            error_cm=math.ceil(min(sighting.error, _MAX_ERROR_M) * 100),
-            jitter_cm=math.ceil(min(sighting.jitter, _MAX_ERROR_M) * 100),
-            span=(round(began * 10), round(ended * 10)),
-            live=track.live,
-            has_thumbnail=has_thumbnail,
-            links=track.links,
-        )
+        span, live = (round(began * 10), round(ended * 10)), track.live
+        seen = round(track.seen_s * 10)
+        if math.isnan(sighting.latitude):
+            return Glimpse(*head, None, 0, 0, span, live, has_picture, seen, share or 0)
+        place, error, jitter = _place(sighting), _to_cm(sighting.error), _to_cm(sighting.jitter)
+        if share is not None:
+            return Glimpse(*head, place, error, jitter, span, live, has_picture, seen, share)
+        first = _place(track.first)
+        return TrackRecord(*head, place, first, error, jitter, span, live, has_picture, track.links)
 
 
 def _same_class(rows: Iterable[str], columns: Iterable[str]) -> np.ndarray:
@@ -178,3 +224,7 @@ def _same_class(rows: Iterable[str], columns: Iterable[str]) -> np.ndarray:
 
 def _place(sighting: Sighting) -> tuple[int, int]:
     return round(sighting.latitude * PER_DEGREE), round(sighting.longitude * PER_DEGREE)
+
+
+def _to_cm(metres: float) -> int:
+    return math.ceil(min(metres, _MAX_ERROR_M) * 100)

@@ -1,187 +1,232 @@
 """A member's replica of one mission's map.
 
-An origin is one run of a member. It writes only its own entries, and numbers its changes. Replicas
-apply those in order, so two that have the same number for each origin hold the same map.
+Each run of a member writes only its own entries, as one origin or a few. An origin has two streams,
+one of released entries and one of evidence entries, and numbers the changes in each. Replicas apply
+those in order, so two that have the same number for each stream hold the same map.
 """
 
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from msgspec import Meta
+from edge_perception.mapping.entries import CONFIRMED as CONFIRMED
+from edge_perception.mapping.entries import DISMISSED as DISMISSED
+from edge_perception.mapping.entries import FOUND as FOUND
+from edge_perception.mapping.entries import (
+    MAX_NUMBER,
+    BetterPicture,
+    Entry,
+    Glimpse,
+    Key,
+    OperatorDecision,
+    Record,
+    Review,
+    TrackRecord,
+    from_row,
+    is_evidence,
+    to_row,
+)
+from edge_perception.mapping.pictures import check_picture
+from edge_perception.mesh.protocol import BadMessageError, validated
 
-from edge_perception.mesh.protocol import BadMessageError, Count, validated
-
-MAX_ORIGINS, MAX_ENTRIES_PER_ORIGIN, MAX_ENTRIES = 512, 2000, 20_000
-MAX_LINKS = 6
-_MAX_NUMBER = 1 << 50
-MAX_THUMBNAIL_BYTES = 8192
-CONFIRMED, DISMISSED, FOUND = "confirmed", "dismissed", "found"
-_Number = Annotated[int, Meta(ge=0, le=_MAX_NUMBER)]
-_Place = tuple[
-    Annotated[int, Meta(ge=-900_000_000, le=900_000_000)],
-    Annotated[int, Meta(ge=-1_800_000_000, le=1_800_000_000)],
-]
-_Tenths = Annotated[int, Meta(ge=0, lt=1 << 40)]
-Key = tuple[Count, Count]  # an origin, and the number of one of its entries
+EVIDENCE = 1 << 63  # added to an origin, it names its evidence stream; released members skip those
+MAX_CHANGES = (1 << 32) - 1
+_MISSION_ID = re.compile("[0-9]{4}-[0-9a-f]{8}")
+Row = tuple[Entry, float]  # with when it was seen, on this member's clock
 
 
 class Mission(NamedTuple):
-    """Identifies a search. The swarm follows the one with the highest id."""
+    """Identifies a search."""
 
     id: str = "0000-00000000"
     name: str = ""
 
     @classmethod
     def of(cls, id_: Any, name: Any = "") -> "Mission":
-        if not (isinstance(id_, str) and re.fullmatch("[0-9]{4}-[0-9a-f]{8}", id_)):
+        if not (isinstance(id_, str) and _MISSION_ID.fullmatch(id_)):
             raise BadMessageError(f"{id_!r:.40} is not a mission's id")
         return cls(id_, validated(name, str))
 
-
-class TrackRecord(NamedTuple):
-    """One object, for as long as one origin tracked it. The fields' order is the stored format."""
-
-    number: _Number
-    change: _Number
-    updated: _Number  # the Lamport time of its last change
-    created: _Number  # and of its first
-    label: str
-    score: Annotated[int, Meta(ge=0, le=100)]  # the best, in percent
-    place: _Place  # latitude and longitude, in 1e-7 degrees
-    first_place: _Place
-    error_cm: _Number
-    jitter_cm: _Number
-    span: tuple[_Tenths, _Tenths]  # tenths of a second since its origin started
-    live: bool
-    has_thumbnail: bool
-    links: tuple[Key, ...]  # other drones' records that its origin matched with it
-
-
-class OperatorDecision(NamedTuple):
-    """Confirms or dismisses a record. The fields' order is the stored format."""
-
-    number: _Number
-    change: _Number
-    updated: _Number
-    record: Key
-    status: Annotated[str, Meta(pattern=f"^({CONFIRMED}|{DISMISSED}|{FOUND})$")]
-
-
-Entry = TrackRecord | OperatorDecision
+    @property
+    def number(self) -> int:
+        return int(self.id[:4])
 
 
 @dataclass
-class _OriginTable:
+class Stream:
     name: str
     changes: int = 0
-    entries: dict[int, Entry] = field(default_factory=dict)
-    seen_at: dict[int, float] = field(default_factory=dict)  # on this member's clock
+    whole_upto: int = 0  # less than `changes` if a damaged log has lost some after it
+    rows: dict[int, Row] = field(default_factory=dict)  # by number, in the order of their changes
 
 
 class Delta(NamedTuple):
-    """An origin's changes after one number and up to another."""
+    """A stream's changes after one number and up to another."""
 
-    origin: Count
+    stream: int
     name: str
-    after: Count
-    upto: Count
-    rows: list[Any]  # an age in ms, and then an entry's fields
+    after: int
+    upto: int
+    rows: list[Any]
+    whole_upto: int | None = None
 
 
 class MissionStore:
     def __init__(self, mission: Mission) -> None:
         self.mission = mission
-        self.origins: dict[int, _OriginTable] = {}
-        self.thumbnails: dict[Key, bytes] = {}
-        self._lamport_time = 0
-        self.size = 0  # entries
+        self.streams: dict[int, Stream] = {}
+        self.records: dict[Key, tuple[Record, float]] = {}
+        self.notes: dict[Key, dict[Key, Entry]] = {}  # the other entries, by the record they are on
+        self.pictures: dict[Key, bytes] = {}
+        self.record_pictured: dict[Key, Key] = {}  # for each picture that has been announced
         self.version = 0  # goes up with every change
-        self.refused = 0  # writes and merges for which there was no room
+        self.additions = 0  # and this with each new entry or picture
+        self.made_room = 0  # candidates that have been dropped
+        # Each of these has one reader, which takes what it has handled out of it.
+        self.changed: set[Key] = set()  # records
+        self.live: set[Key] = set()  # records
+        self.announced: list[Key] = []  # pictures
+        self._lamport_time = 0
 
     @property
     def next_lamport_time(self) -> int:
-        return min(self._lamport_time + 1, _MAX_NUMBER)
+        return min(self._lamport_time + 1, MAX_NUMBER)
 
-    def entries(self) -> Iterator[tuple[Key, Entry]]:
-        return (((o, n), e) for o, table in self.origins.items() for n, e in table.entries.items())
+    def changes(self, stream: int) -> int:
+        return self.streams[stream].changes if stream in self.streams else 0
 
-    def records(self) -> Iterator[tuple[Key, TrackRecord]]:
-        return ((key, entry) for key, entry in self.entries() if isinstance(entry, TrackRecord))
+    def name_of(self, origin: int) -> str:
+        return (self.streams.get(origin) or self.streams[origin | EVIDENCE]).name
 
-    def changes(self, origin: int) -> int:
-        return self.origins[origin].changes if origin in self.origins else 0
+    def has_track_record(self, key: Key) -> bool:
+        """Whether released members get this record too."""
+        return key[0] in self.streams and key[1] in self.streams[key[0]].rows
 
     def write(self, origin: int, name: str, entry: Entry, seen_at: float) -> None:
         """Adds or replaces one of this member's own entries, and sets `change` and `updated`."""
-        table = self.origins.get(origin) or _OriginTable(name)
-        entry = entry._replace(change=table.changes + 1, updated=self.next_lamport_time)
-        if self._has_room(origin, table, [entry]):
-            self._insert(origin, table, [(entry, seen_at)])
-            table.changes += 1
+        id_ = origin | EVIDENCE if is_evidence(entry) else origin
+        stream = self.streams.setdefault(id_, Stream(name))
+        stream.whole_upto = stream.changes = stream.changes + 1
+        entry = entry._replace(change=stream.changes, updated=self.next_lamport_time)
+        self._insert(id_, [(entry, seen_at)])
 
-    def delta(self, origin: int, after: int, now: float) -> Delta:
-        table = self.origins[origin]
-        rows = [
-            [round(max(0.0, now - table.seen_at[number]) * 1e3), *entry]
-            for number, entry in table.entries.items()
-            if entry.change > after
-        ]
-        return Delta(origin, table.name, after, table.changes, rows)
+    def deltas(self, id_: int, after: int, now: float, max_rows: int) -> Iterator[Delta]:
+        """Yields a stream's changes after a number, in at least one piece."""
+        stream = self.streams[id_]
+        newest = itertools.takewhile(lambda r: r[0].change > after, reversed(stream.rows.values()))
+        rows = list(newest)[::-1]
+        whole_upto = stream.whole_upto if stream.whole_upto < stream.changes else None
+        for start in range(0, max(len(rows), 1), max_rows):
+            piece = rows[start : start + max_rows]
+            upto = piece[-1][0].change if start + max_rows < len(rows) else stream.changes
+            encoded = [to_row(entry, now - seen_at) for entry, seen_at in piece]
+            yield Delta(id_, stream.name, after, upto, encoded, whole_upto)
+            after = upto
 
-    def merge(self, delta: Delta, now: float, allow_gap: bool = False) -> bool:
-        """Applies a delta. Returns False if changes before it are missing."""
-        table = self.origins.get(delta.origin) or _OriginTable(delta.name)
-        if (gap := delta.after > table.changes) and not allow_gap:
+    def merge(self, delta: Delta, now: float, from_log: bool = False) -> bool:
+        """Applies a delta, or returns False if changes before it are missing.
+
+        A log's delta is always applied, and the stream remembers the gap until a peer fills it.
+        """
+        stream = self.streams.get(delta.stream) or Stream(delta.name)
+        if delta.after > stream.changes and not from_log:
             return False
-        if delta.upto > table.changes:
-            rows = [(entry, now - age) for entry, age in map(_parse_row, delta.rows)]
-            if any(not delta.after < entry.change <= delta.upto for entry, _ in rows):
-                raise BadMessageError("an entry lies outside its delta")
-            if self._has_room(delta.origin, table, [entry for entry, _ in rows]):
-                self._insert(delta.origin, table, rows)
-                table.changes = table.changes if gap else delta.upto
-        return not gap
-
-    def add_thumbnail(self, key: Key, jpeg: bytes) -> None:
-        check_thumbnail(jpeg)
-        table = self.origins.get(key[0])
-        if table and key[1] in table.entries and key not in self.thumbnails:
-            self.thumbnails[key] = jpeg
-            self.version += 1
-
-    def _has_room(self, origin: int, table: _OriginTable, entries: Sequence[Entry]) -> bool:
-        new = len({entry.number for entry in entries} - table.entries.keys())
-        full = len(table.entries) + new > MAX_ENTRIES_PER_ORIGIN or self.size + new > MAX_ENTRIES
-        if full or (origin not in self.origins and len(self.origins) >= MAX_ORIGINS):
-            self.refused += 1
-            return False
+        if delta.upto <= stream.whole_upto and not from_log:
+            return True
+        parsed = (from_row(row, delta.stream >= EVIDENCE) for row in delta.rows)
+        rows = [(entry, now - age_s) for entry, age_s in filter(None, parsed)]
+        changes = [entry.change for entry, _ in rows]
+        if not from_log and any(not delta.after < change <= delta.upto for change in changes):
+            raise BadMessageError("an entry lies outside its delta")
+        if (upto := max([delta.upto, *changes])) > MAX_CHANGES:
+            raise BadMessageError("a map update has too many changes")
+        if upto:
+            self.streams[delta.stream] = stream
+            self._insert(delta.stream, sorted(rows, key=_change))
+        if delta.after <= stream.whole_upto:
+            whole_upto = delta.upto if delta.whole_upto is None else delta.whole_upto
+            stream.whole_upto = max(stream.whole_upto, min(whole_upto, delta.upto))
+        stream.changes = max(stream.changes, upto)
         return True
 
-    def _insert(self, origin: int, table: _OriginTable, rows: list[tuple[Entry, float]]) -> None:
-        self.origins[origin] = table
+    def add_picture(self, key: Key, jpeg: bytes) -> None:
+        check_picture(jpeg)
+        record = self.record_pictured.get(key, key)
+        if key not in self.pictures and (key in self.record_pictured or key in self.records):
+            self.pictures[key], self.record_pictured[key] = jpeg, record
+            self.changed.add(record)
+            self.version += 1
+            self.additions += 1
+
+    def drop(self, records: Collection[Key]) -> None:
+        """Forgets records, with their pictures and the opinions on those."""
+        for record in records:
+            self.records.pop(record, None)
+            for key in (record, *self.notes.pop(record, ())):
+                self.pictures.pop(key, None)
+                self.record_pictured.pop(key, None)
+                for id_ in {key[0], key[0] | EVIDENCE} & self.streams.keys():
+                    self.streams[id_].rows.pop(key[1], None)
+        self.changed.update(records)
+        self.live.difference_update(records)
         self.version += 1
-        for entry, seen_at in rows:
-            old = table.entries.get(entry.number)
-            if old is None:
-                self.size += 1
-            if old is None or entry.change > old.change:
-                table.entries[entry.number], table.seen_at[entry.number] = entry, seen_at
-                self._lamport_time = max(self._lamport_time, entry.updated)
+
+    def _insert(self, id_: int, rows: list[Row]) -> None:
+        stream, origin = self.streams[id_], id_ & ~EVIDENCE
+        newest = _change(next(reversed(stream.rows.values()))) if stream.rows else 0
+        fills_gap = False
+        for row in rows:
+            entry = row[0]
+            old = stream.rows.get(entry.number)
+            if old and entry.change <= _change(old):
+                continue
+            if old:
+                del stream.rows[entry.number]
+            else:
+                self.additions += 1
+            stream.rows[entry.number] = row
+            fills_gap |= entry.change < newest
+            self._lamport_time = max(self._lamport_time, entry.updated)
+            self._index((origin, entry.number), *row)
+        if fills_gap:
+            stream.rows = dict(sorted(stream.rows.items(), key=lambda item: _change(item[1])))
+        self.version += bool(rows)
+
+    def _index(self, key: Key, entry: Entry, seen_at: float) -> None:
+        if isinstance(entry, TrackRecord | Glimpse):
+            self._index_record(key, entry, seen_at)
+            return
+        records = [seen.key for seen in entry.seen] if isinstance(entry, Review) else [entry.record]
+        for record in records:
+            notes = self.notes.setdefault(record, {})
+            if not (isinstance(entry, OperatorDecision) and isinstance(notes.get(key), Review)):
+                notes[key] = entry
+        if isinstance(entry, BetterPicture):
+            self._announce(key, entry.record)
+        self.changed.update(records)
+
+    def _index_record(self, key: Key, record: Record, seen_at: float) -> None:
+        old = self.records.get(key)
+        if not old or type(old[0]) is type(record) or _precedence(record) > _precedence(old[0]):
+            self.records[key] = record, seen_at
+        if record.live:
+            self.live.add(key)
+        if record.has_thumbnail:
+            self._announce(key, key)
+        self.changed.add(key)
+
+    def _announce(self, picture: Key, record: Key) -> None:
+        if picture not in self.record_pictured:
+            self.record_pictured[picture] = record
+            self.announced.append(picture)
 
 
-def check_thumbnail(jpeg: bytes) -> None:
-    if len(jpeg) > MAX_THUMBNAIL_BYTES or not jpeg.startswith(b"\xff\xd8"):
-        raise BadMessageError("a thumbnail is too large, or is not a JPEG")
+def _change(row: Row) -> int:
+    return row[0].change
 
 
-def _parse_row(row: Any) -> tuple[Entry, float]:
-    """Validates a delta's row. Returns its entry, and its age in seconds."""
-    if not (isinstance(row, list) and row):
-        raise BadMessageError(f"{row!r:.80} is not a map entry")
-    age_s, fields = validated(row[0], _Number) / 1e3, row[1:]
-    if len(fields) == len(OperatorDecision._fields):
-        return validated(fields, OperatorDecision), age_s
-    record = validated(fields, TrackRecord)
-    return record._replace(links=record.links[:MAX_LINKS]), age_s
+def _precedence(record: Record) -> tuple[int, bool]:
+    """The later one counts. A glimpse's copy for released members says less than the glimpse."""
+    return record.span[1], isinstance(record, Glimpse) and record.place is not None

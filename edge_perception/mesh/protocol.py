@@ -57,6 +57,14 @@ class MemberStatus(Struct, frozen=True):
     from_west: Amount = 0.0
     payload: bytes = b""
     classes: Labels = ()  # that a drone looks for; empty if they are many, or it doesn't say
+    # What MissionSelector compares. Released members send none of these.
+    held_mission: str = ""  # `mission` is the default until it is safe to announce this one
+    in_use_s: Amount = 0.0
+    order: Count = 0  # the serial of the operator's order that chose it; 0 if it is from the disk
+    order_age_s: Amount = 0.0
+    highest_mission: Count = 0  # the highest number that it has heard of
+    incomplete: Counts = ()  # origins of which a damaged log has lost some changes
+    made_room: Count = 0  # candidates that a full map has dropped
 
     def at(self, latitude: float, longitude: float) -> "MemberStatus":
         from_south, from_west = round(float(latitude) + 90, 6), round(float(longitude) + 180, 6)
@@ -78,6 +86,7 @@ class MapUpdate(Struct, frozen=True):
     upto: Count
     age_s: Amount = 0.0  # of the boxes
     payload: bytes = b""
+    whole_upto: Count | None = None  # some of the changes after this one have been lost
 
 
 class MapUpdateRequest(Struct, frozen=True):
@@ -85,6 +94,14 @@ class MapUpdateRequest(Struct, frozen=True):
     member: Count  # who should answer
     origin: Count
     after: Count
+
+
+class EvidenceUpdate(MapUpdate, frozen=True):
+    """The same, for the kinds of entries that released members can't read."""
+
+
+class EvidenceRequest(MapUpdateRequest, frozen=True):
+    pass
 
 
 class ThumbnailRequest(Struct, frozen=True):
@@ -219,6 +236,8 @@ TAGS: dict[type[Message], str] = {
     MemberStatus: "Status",
     MapUpdate: "Sightings",
     MapUpdateRequest: "Want",
+    EvidenceUpdate: "Evidence",
+    EvidenceRequest: "WantEvidence",
     ThumbnailRequest: "WantThumbnail",
     Thumbnail: "Thumbnail",
     SearchState: "Search",

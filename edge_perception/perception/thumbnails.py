@@ -1,35 +1,58 @@
-"""Cuts a thumbnail for each track that lasts, at most one in a frame."""
+"""Cuts each track's picture, with its surroundings, for the map and a second opinion."""
 
-import cv2
+import math
+
 import numpy as np
 
-from edge_perception.imaging.detections import Detections
+from edge_perception.imaging.detections import UNTRACKED, Detections
 from edge_perception.imaging.frame import Frame
 from edge_perception.imaging.region import Region
 from edge_perception.ipc import TrackThumbnail
+from edge_perception.mapping.pictures import MAX_PICTURE_SIDE, encode_picture
 
-_FIRST_AFTER_S, _RENEW_AFTER_S, _MIN_INTERVAL_S = 0.3, 10.0, 0.05
-_SIDE, _MARGIN = 56, 0.12
-_JPEG = cv2.IMWRITE_JPEG_QUALITY, 55, cv2.IMWRITE_JPEG_OPTIMIZE, 1
+_RENEW_AFTER_S, _BETTER_BY = 10.0, 0.05
+_PER_S, _MAX_IN_A_FRAME = 20, 4
+_CONTEXT, _MIN_CONTEXT = 2.5, 1.7  # times the box's longer side; the classifier looks at 1.6
+_MIN_SIDE = 64
 
 
 class ThumbnailCutter:
+    """Cuts a track at first sight, since it may be a glimpse, and again when it is seen better."""
+
     def __init__(self) -> None:
-        self._due: dict[int, float] = {}
-        self._made_at = 0.0
+        self._cut: dict[int, tuple[float, float]] = {}  # each track's best score, and its last time
+        self._allowed, self._allowed_at = 0.0, -math.inf
+
+    def cut_due(self, frame: Frame, found: Detections, now: float) -> list[TrackThumbnail]:
+        self._allowed = min(self._allowed + (now - self._allowed_at) * _PER_S, _MAX_IN_A_FRAME)
+        self._allowed_at = now
+        self._cut = {t: cut for t, cut in self._cut.items() if now - cut[1] < _RENEW_AFTER_S}
+        due = [
+            (track in self._cut, -score, track, box)
+            for box, score, _, track in found.rows()
+            if track != UNTRACKED and score >= self._cut.get(track, (-1, 0))[0] + _BETTER_BY
+        ]
+        thumbnails = []
+        for _, minus_score, track, box in sorted(due)[: max(0, int(self._allowed))]:
+            self._cut[track] = -minus_score, now
+            self._allowed -= 1
+            if jpeg := cut_picture(frame, np.array(box), -minus_score):
+                thumbnails.append(TrackThumbnail(track, jpeg))
+        return thumbnails
 
     def cut_if_due(self, frame: Frame, found: Detections, now: float) -> TrackThumbnail | None:
-        self._due = {t: self._due.get(t, now + _FIRST_AFTER_S) for t in found.track_ids.tolist()}
-        track = min(self._due, key=self._due.__getitem__, default=None)
-        if track is None or now < max(self._due[track], self._made_at + _MIN_INTERVAL_S):
-            return None
-        self._due[track], self._made_at = now + _RENEW_AFTER_S, now
-        box = found.boxes[found.track_ids == track][0]
-        margin = _MARGIN * (box[2:] - box[:2]).max() + 2
-        corners = np.clip(box + margin * np.array([-1, -1, 1, 1]), 0, frame.size * 2) // 2 * 2
-        if (sides := corners[2:] - corners[:2]).min() < 2:
-            return None
-        region = Region.of(frame, tuple(corners.astype(int).tolist()), _SIDE / float(sides.max()))
-        return TrackThumbnail(
-            track, cv2.imencode(".jpg", region.picture(frame), _JPEG)[1].tobytes()
-        )
+        self._allowed = min(self._allowed, 1 - (now - self._allowed_at) * _PER_S + 1e-6)
+        return next(iter(self.cut_due(frame, found, now)), None)
+
+
+def cut_picture(frame: Frame, box: np.ndarray, score: float) -> bytes | None:
+    """Cuts a square around a box. Only one of over 110 pixels is shrunk."""
+    length, centre = float((box[2:] - box[:2]).max()), (box[:2] + box[2:]) / 2
+    side = max(min(_CONTEXT * length, MAX_PICTURE_SIDE - 2), _MIN_CONTEXT * length, _MIN_SIDE)
+    corners = np.clip(np.r_[centre - side / 2, centre + side / 2], 0, frame.size * 2) // 2 * 2
+    if (sides := corners[2:] - corners[:2]).min() < 2:
+        return None
+    zoom = MAX_PICTURE_SIDE / float(sides.max())
+    region = Region.of(frame, tuple(corners.astype(int).tolist()), zoom)
+    bgr = region.picture(frame)
+    return encode_picture(bgr, region.to_fractions(box[None])[0] * (bgr.shape[1::-1] * 2), score)

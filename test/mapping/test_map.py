@@ -4,10 +4,10 @@ import zlib
 
 import pytest
 
-from edge_perception.mapping.store import MAX_ENTRIES_PER_ORIGIN, Delta
-from edge_perception.mesh.protocol import BadMessageError, MapUpdate, MemberStatus
+from edge_perception.mapping.store import EVIDENCE, Delta
+from edge_perception.mesh.protocol import BadMessageError, EvidenceUpdate, MapUpdate, MemberStatus
 from edge_perception.tools.simulation.map_swarm import SimulatedSwarm
-from support.swarm import agrees, east_of, sighting
+from support.swarm import agrees, east_of, show, sighting
 
 JPEG = b"\xff\xd8 a thumbnail"
 
@@ -71,13 +71,6 @@ def test_someone_who_walks_past_is_not_merged_with_a_casualty():
         assert len(swarm.map_of("b")) == 2
 
 
-def test_a_flicker_makes_no_target():
-    swarm = SimulatedSwarm("a")
-    swarm.cameras["a"] = lambda now: [sighting(int(now), 0)] if now % 1 < 0.3 else []
-    swarm.run(10)
-    assert swarm.map_of("a") == []
-
-
 def test_the_date_line_is_no_border():
     swarm = SimulatedSwarm("ab")
     for name, east in (("a", -0.3), ("b", 0.3)):
@@ -105,9 +98,9 @@ def test_the_latest_decision_and_the_latest_mission_win():
     swarm = SimulatedSwarm("abo")
     swarm.cameras["a"] = between(0, 99, sighting(1, 0))
     swarm.run(2)
-    operator, key = swarm.members["o"], (swarm.members["a"].member, 1)
+    operator = swarm.members["o"]
     for status in ("dismissed", "confirmed"):
-        operator.decide(key, status)
+        operator.decide(*operator.candidates(), status)
         swarm.run(1)
         assert [target.status for target in swarm.map_of("b")] == [status]
     [old] = swarm.map_of("b")
@@ -137,8 +130,8 @@ def test_whatever_happens_to_messages_and_members_all_end_with_one_map(seed):
         if event in ("split", "heal"):
             swarm.split(*([names[:1], names[1:]] if event == "split" else []))
         elif event == "decide":
-            for key, _ in list(swarm.members[name].store.entries())[:1]:
-                swarm.members[name].decide(key, rng.choice(["confirmed", "dismissed"]))
+            for target in swarm.members[name].candidates()[:1]:
+                swarm.members[name].decide(target, rng.choice(["confirmed", "dismissed"]))
         else:
             kept = swarm.members[name].store if event == "restart" else None
             swarm.start(f"late{now}" if event == "join" else name, kept)
@@ -155,28 +148,27 @@ def test_a_peers_decision_with_an_unknown_status_is_refused():
     assert store.merge(Delta(1, "b", 0, 1, [[0, 1, 1, 1, [1, 1], "confirmed"]]), 0)
 
 
-def test_a_full_origin_refuses_more_entries_and_counts_them():
-    synchronizer = SimulatedSwarm("a").members["a"]
-    for number in range(MAX_ENTRIES_PER_ORIGIN + 1):
-        synchronizer.decide((1, number), "dismissed")
-    assert (synchronizer.store.size, synchronizer.store.refused) == (MAX_ENTRIES_PER_ORIGIN, 1)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_malformed_updates_are_refused_and_leave_the_map_intact(seed):
     rng, swarm = random.Random(seed), SimulatedSwarm("ab")
-    swarm.cameras["a"] = between(0, 2, sighting(1, 0))
-    swarm.run(3)
+    swarm.members["a"].recorder.add_thumbnail(1, JPEG)
+    show(swarm, "a", 2, sighting(1, 0))
+    show(swarm, "a", 0.2, sighting(2, 50))
+    swarm.run(1)
     a, b = swarm.members.values()
-    [good] = json.loads(json.dumps(a.store.delta(a.member, 0, swarm.clocks["a"]()).rows))
+    a.decide(a.candidates()[0], "confirmed")
+    a.map.add_opinion((a.member, 1), 0.5, 0)
+    deltas = [next(a.store.deltas(stream, 0, 0, 9)) for stream in a.store.streams]
+    good = [(delta.stream, row) for delta in deltas for row in json.loads(json.dumps(delta.rows))]
     refused = 0
     odd = [None, -1, 1.5, "x", [], [1], [[1, "2"]], {"a": 1}, 1 << 70, [1 << 40, 0], True, 0]
     for origin in range(1, 200):
-        row = list(good)
+        stream, row = rng.choice(good)
+        kind, row = EvidenceUpdate if stream & EVIDENCE else MapUpdate, list(row)
         row[rng.randrange(len(row))] = rng.choice(odd)
         payload = zlib.compress(json.dumps([[row], None]).encode())
         try:
-            b.on_message(origin, MapUpdate(b.store.mission.id, origin, "odd", 0, 99, 0, payload))
+            b.on_message(origin, kind(b.store.mission.id, origin, "odd", 0, 99, 0, payload))
         except BadMessageError:
             refused += 1
     assert refused > 120

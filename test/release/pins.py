@@ -1,7 +1,13 @@
 """Reads what was recorded from the release, and says where today's code departs from it."""
 
 import json
+import os
+import subprocess
 from pathlib import Path
+
+import pytest
+
+from support.commands import ROOT
 
 COMMIT = "16a00a9"
 DATA = Path(__file__).with_name(COMMIT)
@@ -9,6 +15,18 @@ DATA = Path(__file__).with_name(COMMIT)
 
 def recorded(name):
     return json.loads((DATA / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def unpack_release(folder):
+    command = ["git", "-C", ROOT, "archive", COMMIT, "edge_perception", "config"]
+    try:
+        archive = subprocess.run(command, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = getattr(error, "stderr", b"").decode().strip() or error
+        give_up = pytest.fail if os.getenv("CI") else pytest.skip
+        give_up(f"needs git, and a clone that has the commit {COMMIT}: {cause}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
 
 
 def departures(released, today, path=""):

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import time
 import urllib.request
@@ -22,8 +21,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import BatteryState, CameraInfo, NavSatFix
 from vision_msgs.msg import Detection2DArray
 
-from release.pins import COMMIT, DATA, departures, recorded, shape_of
-from support.commands import COMMAND, ROOT
+from release.pins import DATA, departures, recorded, shape_of, unpack_release
+from support.commands import COMMAND
 from support.rig import Rig, image_of, rules
 from support.scenes import RED, scene
 
@@ -163,16 +162,7 @@ class Swarm:
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    command = ["git", "-C", ROOT, "archive", COMMIT, "edge_perception", "config"]
-    try:
-        archive = subprocess.run(command, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError) as error:
-        cause = getattr(error, "stderr", b"").decode().strip() or error
-        give_up = pytest.fail if os.getenv("CI") else pytest.skip
-        give_up(f"needs git, and a clone that has the commit {COMMIT}: {cause}")
-    folder = tmp_path_factory.mktemp("release")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
+    return unpack_release(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from edge_perception.agent.station import StationAgentSettings
+from edge_perception.ros.adapters.search_topics import SearchTopics
 from edge_perception.ros.adapters.targets import TargetTopics
 from edge_perception.ros.runtime.base_node import BaseNode
 
@@ -12,3 +13,4 @@ class GroundStationNode(BaseNode):
         super().__init__("ground_station", arguments)
         self.settings = self.declare_groups(StationAgentSettings())
         self.targets = TargetTopics(self)
+        self.search = SearchTopics(self)

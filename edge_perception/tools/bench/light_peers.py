@@ -89,8 +89,8 @@ def run_peers(fleet: Fleet, unicast: bool) -> None:
         peers = [LightPeer(number, loop, fleet) for number in range(PEERS)]
 
         def report() -> None:
-            if (store := peers[0].synchronizer.store).size not in printed:
-                printed.append(store.size)
+            if len((store := peers[0].synchronizer.store).records) not in printed:
+                printed.append(len(store.records))
                 print(json.dumps([time.time(), [t.id for t in fuse_targets(store)]]), flush=True)
 
         def read_input() -> None:

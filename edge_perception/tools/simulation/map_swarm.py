@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from edge_perception.mapping.fusion import Target, fuse_targets
+from edge_perception.mapping.candidates import MAX_RECORDS
+from edge_perception.mapping.fusion import Target, in_order_found
 from edge_perception.mapping.geolocation import Sighting
 from edge_perception.mapping.store import Mission, MissionStore
 from edge_perception.mapping.synchronizer import TICK_S, MapSynchronizer
@@ -22,23 +23,28 @@ class SimulatedSwarm:
         loss: float = 0.0,
         repeats: float = 0.0,
         delay_s: float = 0.02,
+        max_records: int = MAX_RECORDS,
     ) -> None:
         self.world, self.loss = World(seed), loss
         self.members: dict[str, MapSynchronizer] = {}
         self.clocks: dict[str, Callable[[], float]] = {}
         self.cameras: dict[str, Callable[[float], list[Sighting]]] = {}  # what each sees at a time
         self.cut: set[tuple[str, str]] = set()
-        self._repeats, self._delay_s = repeats, delay_s
+        self._repeats, self._delay_s, self._max_records = repeats, delay_s, max_records
         for name in names:
             self.start(name)
 
     def start(self, name: str, store: MissionStore | None = None) -> MapSynchronizer:
-        """Starts or restarts a member, whose clock is minutes away from the others'."""
+        """Starts or restarts a member, whose clock is minutes away from the others'.
+
+        It is a station if its name begins with that word.
+        """
         world, offset = self.world, self.world.random.uniform(0, 1000)
         member = world.random.getrandbits(63)
-        clock, broadcast = lambda: world.now + offset, partial(self._broadcast, name, member)
+        clock, broadcast = lambda: world.now + offset, partial(self.broadcast, name, member)
         store = store or MissionStore(Mission())
-        synchronizer = MapSynchronizer(member, name, store, clock, broadcast, _CONFIRM_AFTER_S)
+        options = _CONFIRM_AFTER_S, name.startswith("station"), self._max_records
+        synchronizer = MapSynchronizer(member, name, store, clock, broadcast, *options)
         self.clocks[name], self.members[name] = clock, synchronizer
 
         def tick() -> None:
@@ -62,9 +68,10 @@ class SimulatedSwarm:
         self.world.run(seconds)
 
     def map_of(self, name: str) -> list[Target]:
-        return fuse_targets(self.members[name].store)
+        """What that member would publish."""
+        return in_order_found(t for t in self.members[name].map.all() if t.is_mapped)
 
-    def _broadcast(self, name: str, member: int, message: protocol.Message, loss: float) -> None:
+    def broadcast(self, name: str, member: int, message: protocol.Message, loss: float) -> None:
         rng, received = self.world.random, protocol.decode(protocol.encode(message))
         assert received
         for other, synchronizer in self.members.items():

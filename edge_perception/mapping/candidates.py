@@ -1,0 +1,90 @@
+"""A mission's candidates, as one member sees and decides them. It needs no network."""
+
+from edge_perception.errors import UserError
+from edge_perception.mapping.entries import (
+    DISMISSED,
+    FOUND,
+    Key,
+    OperatorDecision,
+    Opinion,
+    Review,
+    target_id,
+)
+from edge_perception.mapping.fusion import Target, TargetFusion
+from edge_perception.mapping.writer import EntryWriter
+
+MAX_RECORDS = 20_000  # without a decision
+_ROOM_SHARE = 0.05  # is cleared at once
+_NEWEST_SHARE = 0.1  # stays however weak, so that it can be reviewed, and add up
+
+
+class CandidateMap:
+    """Fuses on demand, so that a member which nobody asks spends nothing on it."""
+
+    def __init__(self, writer: EntryWriter, max_records: int = MAX_RECORDS) -> None:
+        self._writer, self._store, self._max_records = writer, writer.store, max_records
+        self._fusion = TargetFusion(self._store)
+        self._store.changed = set(self._store.records)
+        self._decided_records = 0  # when they were last counted
+
+    def all(self) -> list[Target]:
+        """Returns the candidates in no particular order."""
+        self.refresh()
+        return list(self._fusion.targets.values())
+
+    def find(self, id_: str) -> Target:
+        """Looks a candidate up by its id or an alias, or raises UserError."""
+        self.refresh()
+        wanted, store = id_.strip().lower(), self._store
+        number = wanted.partition("-")[2]
+        if number.isdecimal() and len(number) < 20:
+            for origin in {key[0] for key in store.records}:
+                if (key := (origin, int(number))) in store.records and target_id(key) == wanted:
+                    return self._fusion.target_with(key)
+        raise UserError(f"mission {store.mission.id} has no target {id_.strip()!r:.60}")
+
+    def decide(self, target: Target, status: str, now: float) -> None:
+        """Records a decision, which covers the evidence in `target` and none that came later."""
+        writer, keys = self._writer, [seen.key for seen in target.records]
+        released = next(filter(self._store.has_track_record, keys), keys[0])
+        key = writer.new_key()
+        writer.write(key, Review(0, 0, 0, status, target.records), now)
+        writer.write(key, OperatorDecision(0, 0, 0, released, status), now)
+
+    def add_opinion(self, picture: Key, chance: float, now: float) -> None:
+        """Records how likely a picture shows a person. It changes the rank, and nothing else."""
+        if record := self._store.record_pictured.get(picture):
+            opinion = Opinion(0, 0, 0, record, picture, round(min(max(chance, 0), 1) * 1000))
+            self._writer.write(self._writer.new_key(), opinion, now)
+
+    def refresh(self) -> None:
+        store = self._store
+        changed, store.changed = store.changed, set()
+        for target in self._fusion.update(changed) if changed else ():
+            keys = [seen.key for seen in target.records]
+            is_wanted = target.is_mapped and target.status != DISMISSED
+            if is_wanted and not any(map(store.has_track_record, keys)):
+                for key in [key for key in keys if key[0] in self._writer.origins][:1]:
+                    self._writer.release_glimpse(key)
+
+    def make_room(self) -> None:
+        """Drops the weakest candidates if the map is full. Decided ones neither go nor count."""
+        if len(self._store.records) - self._decided_records <= self._max_records:
+            return
+        undecided = [t for t in self.all() if t.status == FOUND and not self._is_reviewed(t)]
+        count = sum(target.looks for target in undecided)
+        self._decided_records = len(self._store.records) - count
+        if count <= self._max_records:
+            return
+        undecided.sort(key=lambda target: target.seen_at)
+        older = undecided[: int(len(undecided) * (1 - _NEWEST_SHARE))]
+        for target in sorted(older, key=lambda t: (t.rank, t.created, t.id)):
+            if count <= self._max_records * (1 - _ROOM_SHARE):
+                break
+            self._store.drop([seen.key for seen in target.records])
+            self._store.made_room += 1
+            count -= target.looks
+
+    def _is_reviewed(self, target: Target) -> bool:
+        notes = (n for seen in target.records for n in self._store.notes.get(seen.key, {}).values())
+        return any(isinstance(note, Review | OperatorDecision) for note in notes)

@@ -1,0 +1,89 @@
+"""A look is one record, with everything else that the map knows about it."""
+
+import math
+from typing import NamedTuple
+
+from edge_perception.imaging.labels import class_of
+from edge_perception.mapping.distances import Point, gate
+from edge_perception.mapping.entries import (
+    CONFIRMED,
+    DISMISSED,
+    BetterPicture,
+    Glimpse,
+    Key,
+    OperatorDecision,
+    Opinion,
+    Review,
+    run_of,
+)
+from edge_perception.mapping.store import MissionStore
+
+CLEARLY_STRONGER = 20  # points of score
+_MIN_SEEN_S, _MAX_SEEN_S = 0.1, 3.0  # more of one view adds nothing
+
+
+class Verdict(NamedTuple):
+    """The decision on a record. The greatest is the latest."""
+
+    time: int  # Lamport
+    key: Key
+    status: str
+    is_exact: bool  # a released member's decision names only one of its target's records
+
+
+class Look:
+    __slots__ = (
+        *("at", "error", "first", "is_glimpse", "jitter", "key", "kind", "links", "opinion"),
+        *("order", "outgrew_dismissal", "pictures", "record", "run", "seen_at", "seen_s", "share"),
+        *("strength", "verdict", "walked"),
+    )
+
+    def __init__(self, store: MissionStore, key: Key, at: Point, first: Point) -> None:
+        """`at` and `first` are its last and first places, and mean nothing if it has none."""
+        self.record, self.seen_at = store.records[key]
+        record = self.record
+        self.key, self.order, self.at, self.first = key, (record.created, key), at, first
+        self.run, self.kind = (run_of(key[0]), store.name_of(key[0])), class_of(record.label)
+        self.error, self.jitter = record.error_cm / 100, record.jitter_cm / 100
+        self.walked = math.dist(at, first) > max(gate(self.jitter, self.jitter), self.error)
+        self.links: tuple[Key, ...] = ()
+        if isinstance(record, Glimpse):
+            self.is_glimpse, self.share, tenths = True, record.share, record.seen
+        else:
+            self.is_glimpse, self.share, tenths = False, 100, record.span[1] - record.span[0]
+            self.links = record.links
+        self.seen_s = min(max(tenths / 10, _MIN_SEEN_S), _MAX_SEEN_S)
+        self.strength = record.score * (100 + self.share) / 200
+        self.pictures = [store.pictures[key]] if key in store.pictures else []
+        self.opinion: float | None = None  # the best, of any of its pictures
+        self.verdict: Verdict | None = None
+        self.outgrew_dismissal = False
+        if key in store.notes:
+            self._read_notes(store)
+
+    @property
+    def is_dismissed(self) -> bool:
+        return self.verdict is not None and self.verdict.status == DISMISSED
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.verdict is not None and self.verdict.status == CONFIRMED
+
+    def _read_notes(self, store: MissionStore) -> None:
+        decisions: list[tuple[int, Key, OperatorDecision | Review]] = []
+        for key, note in sorted(store.notes[self.key].items(), key=lambda item: item[0]):
+            if isinstance(note, BetterPicture):
+                self.pictures += [store.pictures[key]] if key in store.pictures else []
+            elif isinstance(note, Opinion):
+                self.opinion = max(self.opinion or 0.0, note.per_mille / 1000)
+            elif isinstance(note, OperatorDecision | Review):
+                decisions.append((note.updated, key, note))
+        if not decisions:
+            return
+        time, key, latest = max(decisions, key=lambda each: each[:2])
+        if isinstance(latest, Review) and latest.status == DISMISSED:
+            seen = next(each for each in latest.seen if each.key == self.key)
+            is_stronger = self.record.score >= seen.score + CLEARLY_STRONGER
+            self.outgrew_dismissal = is_stronger or (self.walked and not seen.walked)
+        if not self.outgrew_dismissal:
+            self.verdict = Verdict(time, key, latest.status, isinstance(latest, Review))
