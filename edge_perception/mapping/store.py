@@ -11,9 +11,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from edge_perception.mapping.entries import CONFIRMED as CONFIRMED
-from edge_perception.mapping.entries import DISMISSED as DISMISSED
-from edge_perception.mapping.entries import FOUND as FOUND
 from edge_perception.mapping.entries import (
     MAX_NUMBER,
     BetterPicture,

@@ -40,10 +40,6 @@ class ThumbnailCutter:
                 thumbnails.append(TrackThumbnail(track, jpeg))
         return thumbnails
 
-    def cut_if_due(self, frame: Frame, found: Detections, now: float) -> TrackThumbnail | None:
-        self._allowed = min(self._allowed, 1 - (now - self._allowed_at) * _PER_S + 1e-6)
-        return next(iter(self.cut_due(frame, found, now)), None)
-
 
 def cut_picture(frame: Frame, box: np.ndarray, score: float) -> bytes | None:
     """Cuts a square around a box. Only one of over 110 pixels is shrunk."""

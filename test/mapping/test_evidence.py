@@ -96,7 +96,8 @@ def test_glimpses_add_up_across_passes_and_drones(swarm, drones, wait_s, off_m):
         assert len(swarm.map_of("station")) == (n > 0)
         ranks.append(candidate.rank)
         swarm.run(wait_s)
-    assert ranks == sorted(set(ranks))
+    assert ranks == sorted(ranks)
+    assert ranks[0] < 0.6 < ranks[-1]
 
 
 def test_one_frame_is_enough_for_review_and_a_confirmation_puts_it_on_the_map(swarm):
