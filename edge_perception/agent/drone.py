@@ -97,7 +97,7 @@ class MeshAgent(MeshMember):
             self.search.search,
             self.locator.navigation,
             mapping.planner,
-            lambda: self.map.synchronizer.candidates(),
+            lambda: self.map.synchronizer.map.all(),
         )
         self.search.before_tick = self._plan
         self._outputs, self._mount = outputs, mapping.mount

@@ -54,11 +54,9 @@ class SearchService:
 
     def review(self, target_id: str, status: str | None) -> str:
         """Decides on a target or, with no status, asks for a closer look. May raise UserError."""
-        target = self._map.synchronizer.find(target_id.strip())
         if status:
-            self._map.decide(target.id, status)
-            return f"{target.id} is {status}"
-        self.search.look_again(target)
+            return f"{self._map.decide(target_id, status).id} is {status}"
+        self.search.look_again(target := self._map.synchronizer.find(target_id))
         return f"the nearest free drone will be advised to look at {target.id}"
 
     def health(self) -> Health:

@@ -12,6 +12,7 @@ import typer
 from edge_perception import __version__
 from edge_perception.api import log
 from edge_perception.cli import keys, model, targets
+from edge_perception.cli.area import area
 from edge_perception.cli.bench import STUDIES_HELP, bench
 from edge_perception.cli.demo import demo
 from edge_perception.cli.detect import detect
@@ -20,6 +21,7 @@ from edge_perception.cli.doctor import doctor
 from edge_perception.cli.nodes import ground_station, mesh, onboard, play
 from edge_perception.cli.rollout import rollout
 from edge_perception.cli.simulate import simulate
+from edge_perception.cli.simulate_search import simulate_search
 from edge_perception.errors import UserError
 from edge_perception.system.terminal import report_error, say, warn
 
@@ -30,9 +32,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(area)
 app.command(epilog=STUDIES_HELP)(bench)
 _COMMANDS = demo, detect, distill, doctor, ground_station, mesh, onboard, play, rollout, simulate
-for command in _COMMANDS:
+for command in (*_COMMANDS, simulate_search):
     app.command()(command)
 app.add_typer(keys.app, name="keys")
 app.add_typer(model.app, name="model")

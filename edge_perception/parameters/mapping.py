@@ -45,12 +45,15 @@ class LocationSettings:
     height_error_m: float = parameter(Number(0, 1000), 1.0, "Above the ground where people stand.")
     time_error_ms: float = parameter(Number(0, 5000), 50.0, "Between frames and poses.")
     confirm_after_ms: float = parameter(
-        Number(0, 60_000), 600.0, "A track becomes a target after this, and three sightings."
+        Number(0, 60_000),
+        600.0,
+        "Sightings at a place make a target once they add up to this long, and to three. Less is "
+        "only up for review.",
     )
     thumbnails: bool = parameter(
         Flag(),
         True,
-        "Share a small picture of each target, unless `offload_payload` is `features`.",
+        "Share pictures of each candidate, unless `offload_payload` is `features`.",
     )
 
 

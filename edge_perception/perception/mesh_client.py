@@ -104,5 +104,5 @@ class MeshClient:
     def send_thumbnail_if_due(self, received: ReceivedFrame, found: Detections) -> None:
         if len(found) and self._channel.has_subscriber(TrackThumbnail):
             with suppress(BadFrameError):
-                if thumbnail := self._thumbnails.cut_if_due(received.frame, found, received.at):
+                for thumbnail in self._thumbnails.cut_due(received.frame, found, received.at):
                     self._channel.send(thumbnail)

@@ -52,7 +52,9 @@ def run_mesh(arguments: Sequence[str], stop: threading.Event) -> None:
 def run_ground_station(arguments: Sequence[str], stop: threading.Event) -> None:
     with _MemberProcess(arguments, stop) as process:
         node = process.add_node(GroundStationNode)
-        process.run(StationAgent(process.member_context(node), node.settings, node.targets.publish))
+        agent = StationAgent(process.member_context(node), node.settings, node.targets.publish)
+        node.search.connect(agent.search)
+        process.run(agent)
 
 
 def run_operator(

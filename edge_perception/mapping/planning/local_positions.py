@@ -5,10 +5,10 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from edge_perception.mapping.entries import DISMISSED
 from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.plane import Place
 from edge_perception.mapping.planning.roster import LOST_AFTER_S, Roster
-from edge_perception.mapping.store import DISMISSED
 from edge_perception.mesh.protocol import MemberStatus
 
 MAX_TARGETS = 100

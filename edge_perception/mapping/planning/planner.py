@@ -1,9 +1,10 @@
 """Decides where one drone should look next, and what it announces to the others."""
 
-import itertools
+import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
+from edge_perception.mapping.entries import FOUND
 from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.planning.goals import (
     LOW_BATTERY,
@@ -16,14 +17,13 @@ from edge_perception.mapping.planning.leg_planner import LegPlanner
 from edge_perception.mapping.planning.look_planner import LookPlanner
 from edge_perception.mapping.planning.roster import PeerState
 from edge_perception.mapping.search import MissionSearch
-from edge_perception.mapping.store import FOUND
 from edge_perception.parameters.search import PlannerSettings
 
 _LISTEN_S = 3.0  # before the first claim, so that drones which start together know of each other
 _RECHARGED_BY = 0.1  # a battery's reading recovers a little when the load falls
 _MAX_CANDIDATES = 200
 
-Candidates = Callable[[], Sequence[Target]]  # best first
+Candidates = Callable[[], Iterable[Target]]
 
 
 class SearchPlanner:
@@ -82,11 +82,11 @@ class SearchPlanner:
         progress = self._search.progress
 
         def strong() -> list[Target]:
-            best = itertools.islice(self._candidates() if progress else (), _MAX_CANDIDATES)
-            undecided = (t for t in best if t.status == FOUND and t.has_position)
-            return [target for target in undecided if target.rank > settings.closer_look_rank]
+            ranked = (t for t in self._candidates() if t.rank > settings.closer_look_rank)
+            undecided = (t for t in ranked if t.status == FOUND and t.has_position)
+            return heapq.nlargest(_MAX_CANDIDATES, undecided, key=lambda target: target.rank)
 
-        if plan := self._looks.plan(situation, strong, settings.min_height_m):
+        if plan := self._looks.plan(situation, strong if progress else list, settings.min_height_m):
             self._legs.release()
             return plan
         if progress is None:

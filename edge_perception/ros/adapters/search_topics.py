@@ -16,10 +16,10 @@ from edge_perception.errors import UserError
 from edge_perception.mapping.coverage.blocks import CELL_M
 from edge_perception.mapping.coverage.raster import draw_coverage, middle_of
 from edge_perception.mapping.drone_search import DroneSearch
+from edge_perception.mapping.entries import CONFIRMED, DISMISSED
 from edge_perception.mapping.plane import Plane
 from edge_perception.mapping.planning.local_positions import Located
 from edge_perception.mapping.search import MissionSearch
-from edge_perception.mapping.store import CONFIRMED, DISMISSED
 from edge_perception.msg import LocalPosition, LocalPositionArray, SearchStatus
 from edge_perception.ros.adapters.headers import time_message
 from edge_perception.ros.runtime.base_node import BaseNode

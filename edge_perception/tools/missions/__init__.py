@@ -1,0 +1,1 @@
+"""Simulated searches: the real detector, map and planner, over real ground with rendered people."""
