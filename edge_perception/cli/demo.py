@@ -1,5 +1,7 @@
 import math
+import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,45 +9,75 @@ import typer
 
 from edge_perception.cli.options import DEFAULTS, Model
 from edge_perception.cli.ros import require_ros
+from edge_perception.cli.simulate_search import GroundOption, GroundScale, open_ground
 from edge_perception.errors import UserError
+from edge_perception.system.files import write_atomically
+from edge_perception.system.terminal import with_progress
 
 
 def demo(
     video: Annotated[Path, typer.Option(help="The annotated video to write.")] = Path("demo.mp4"),
     map_: Annotated[Path, typer.Option("--map", help="The final map.")] = Path("demo-map.png"),
-    frames: Annotated[int, typer.Option(min=1, help="How many of the clip's 795 to play.")] = 400,
+    frames: Annotated[int, typer.Option(min=1, help="The most that a drone's camera takes.")] = 400,
     drones: Annotated[int, typer.Option(min=1, max=8)] = 3,
     model: Model = DEFAULTS.model,
     station: Annotated[
-        bool, typer.Option(help="Start a ground station with DETR, a download of 167 MB.")
+        bool,
+        typer.Option(help="Start a ground station, whose two models are a download of 255 MB."),
     ] = True,
+    clip: Annotated[
+        bool,
+        typer.Option("--clip", help="Hover over real footage of people, instead of searching."),
+    ] = False,
+    ground: GroundOption = "",
+    ground_cm: GroundScale = 5.0,
+    missions: Annotated[
+        Path, typer.Option(help="Each run stores its mission in a new folder under this one.")
+    ] = Path("demo-missions"),
 ) -> None:
-    """Run a small swarm on real footage: the real nodes, over DDS, on this machine alone."""
+    """Watch a small swarm search for synthetic people: the real nodes, on this machine alone."""
     require_ros()
+    from edge_perception.imaging.detections import Detections
+    from edge_perception.imaging.pictures import Interleaved
     from edge_perception.mapping.export import WRITERS
+    from edge_perception.mapping.fusion import in_order_found
+    from edge_perception.recordings.base import SourceFrame
     from edge_perception.recordings.writers.video import VideoWriter
-    from edge_perception.tools.demo.swarm import FPS, DemoSwarm
+    from edge_perception.tools.demo.clip import ClipDemo
+    from edge_perception.tools.demo.search import SearchDemo
+    from edge_perception.tools.demo.swarm import DemoSwarm
 
     if map_.suffix.lower() not in WRITERS:
         raise UserError(f"{map_}: its name must end in {', '.join(WRITERS)}")
-    writer = VideoWriter(video, FPS)
-    with DemoSwarm(model, station, frames) as swarm:
-        swarm.start(drones)
-        if station:
-            print(f"watch the swarm at {swarm.console_url}", flush=True)
-        targets, corrected = swarm.play()
+    if clip and ground:
+        raise UserError("--clip has its own pictures, so it has no use for --ground")
+    writer = VideoWriter(video, ClipDemo.fps if clip else SearchDemo.fps)
+    folder = missions / time.strftime("%Y-%m-%d_%H%M%S")
+    shown = (
+        ClipDemo(drones, frames)
+        if clip
+        else SearchDemo(drones, frames, open_ground(ground, ground_cm), folder)
+    )
+    with DemoSwarm(model, station, folder) as swarm:
+        shown.run(swarm)
+        candidates = swarm.finish(shown.drones[0].name)
 
-    map_.parent.mkdir(parents=True, exist_ok=True)
-    map_.write_bytes(WRITERS[map_.suffix.lower()](targets))
+    targets = in_order_found(target for target in candidates if target.is_mapped)
+    write_atomically(map_, WRITERS[map_.suffix.lower()](targets))
+    count = len(shown.drones[0].frames)
     with closing(writer):
-        swarm.write_video(writer)
-    print(f"{drones} drones, each with {swarm.frame_count} frames of 640x480 at {FPS:g} Hz")
-    _print_latency([frame.latency_ms for drone in swarm.drones for frame in drone.frames])
+        for bgr in with_progress(shown.annotated(), "writing the video", count):
+            writer.write(SourceFrame("", 0, partial(Interleaved, bgr)), Detections.empty())
+    print(f"{drones} drones, each with {count} frames of 640x480 at {shown.fps:g} Hz")
+    _print_latency([frame.latency_ms for drone in shown.drones for frame in drone.frames])
     if station:
-        print(f"the station corrected {corrected} keyframes")
-    shared = sum(len(target.seen_by) > 1 for target in targets)
-    print(f"{len(targets)} targets on the map, {shared} of them seen by several drones")
+        opinions = f"gave its second opinion on {swarm.station['opinions']} pictures"
+        if swarm.station["second_opinion"] != "running":
+            opinions = "couldn't load the model for its second opinion"
+        print(f"the station corrected {swarm.corrected_keyframes} keyframes, and {opinions}")
+    print("\n".join(shown.summary(candidates)))
     print(f"annotated video: {video.resolve()}\nmap: {map_.resolve()}")
+    print(f"mission: {folder.resolve()}")
 
 
 def _print_latency(latencies: list[float]) -> None:

@@ -55,6 +55,7 @@ class Swarm:
         self.loop, self.to_onboard, self.has_pose = asyncio.new_event_loop(), [], True
         given = {"camera_pitch_deg": 90, "offload_deadline_ms": 5000, "page_address": "none"}
         given |= {"full_model": str(model.folder), "backend": "onnxruntime", "inference_threads": 1}
+        given |= {"second_opinion": "none"}
         open_link = partial(MemoryLink, {})
 
         def arguments(name, *groups):

@@ -56,13 +56,23 @@ def test_a_photo_played_as_jpeg(rig, footage, tmp_path):
 
 
 def test_the_demo_ends_by_itself_with_figures_and_a_video(clip, tmp_path):
-    done = run("demo", "--frames", 50, "--drones", 2, cwd=tmp_path)
+    done = run("demo", "--clip", "--no-station", "--frames", 50, "--drones", 2, cwd=tmp_path)
     assert "2 drones, each with 50 frames of 640x480 at 10 Hz" in done.stdout
-    assert "watch the swarm at http://127.0.0.1:" in done.stdout
     assert int(re.search(r"(\d+) targets on the map", done.stdout)[1]) >= 3
     assert cv2.imread(str(tmp_path / "demo-map.png")).std() > 0
     assert "p99" in done.stdout
     assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 50
+
+
+def test_the_demo_searches_and_stores_its_mission(tmp_path):
+    said = run("demo", "--frames", 60, "--drones", 1, cwd=tmp_path).stdout
+    assert "watch the swarm at http://127.0.0.1:" in said
+    assert int(re.search(r"searched (\d+)% of the area", said)[1]) > 10
+    assert re.search(r"found \d of the 3 synthetic people", said)
+    assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 60
+    [folder] = (tmp_path / "demo-missions").iterdir()
+    assert list(folder.glob("station/*.search.jsonl"))
+    run("targets", "export", tmp_path / "people.csv", "--folder", folder)
 
 
 def test_the_doctor_is_not_ready_without_its_model(empty_cache):

@@ -14,6 +14,7 @@ _STEP_M = 10.0
 _MIN_LEG_STEPS, _MAX_LEG_STEPS = 4, 40
 _WORTHWHILE_SHARE = 0.25  # of a step's cells; smaller gaps wait until nothing else is left
 _OUTSIDE_SHARE_COST = 2.0  # for each metre by which a lane lies outside a drone's share
+_GOES_ON_WITHIN_M = 60.0
 _MAX_ATTEMPTS = 2
 
 Claim = tuple[float, float, float, float, float]  # a leg's two places, and its width
@@ -109,12 +110,13 @@ class Lanes:
         done_by = np.cumsum(work.sum(axis=1))
         share = done_by[-1] / drones
         own = np.searchsorted(done_by, [rank * share + 0.5, (rank + 1) * share - 0.5])
+        across = (lanes + 0.5) * self.spacing - at[1]
+        distance = np.hypot(np.array([starts, stops]) * _STEP_M - at[0], across)
         outside = np.abs(lanes - lanes.clip(*own)) * self.spacing
-        entries = np.array([starts, stops]) * _STEP_M
-        distance = np.hypot(entries - at[0], (lanes + 0.5) * self.spacing - at[1])
-        backwards, run = divmod(
-            int((distance + _OUTSIDE_SHARE_COST * outside).argmin()), len(lanes)
-        )
+        # Shares shift all the time, and that is no reason to leave a lane half done.
+        goes_on = (np.abs(across) < self.spacing / 2) & (distance < _GOES_ON_WITHIN_M)
+        cost = distance + _OUTSIDE_SHARE_COST * outside * ~goes_on
+        backwards, run = divmod(int(cost.argmin()), len(lanes))
         longest = min(max(round(share), _MIN_LEG_STEPS), _MAX_LEG_STEPS)
         more = min(int(stops[run] - starts[run]), longest) - 1
         first, direction = (int(stops[run]) - 1, -1) if backwards else (int(starts[run]), 1)

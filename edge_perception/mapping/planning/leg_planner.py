@@ -5,6 +5,7 @@ import math
 import numpy as np
 import shapely
 
+from edge_perception.mapping.plane import Place
 from edge_perception.mapping.planning.goals import (
     DONE,
     MAX_DISTANCE_M,
@@ -14,6 +15,7 @@ from edge_perception.mapping.planning.goals import (
     Goal,
     Plan,
     Situation,
+    metres_between,
 )
 from edge_perception.mapping.planning.lanes import Claim, Lanes, Leg
 from edge_perception.mapping.planning.progress import AreaProgress
@@ -24,6 +26,7 @@ _MIN_SPACING_M, _RESPACE_BEYOND = 5.0, 0.1
 _ENOUGH_SHARE = 0.5  # of the planned chance: ground with less is searched again
 _MIN_ARRIVAL_M, _ARRIVAL_SHARE = 3.0, 0.1  # of the lanes' spacing
 _RETRY_S, _BLIND_AFTER_S = 2.0, 10.0
+_TAKE_OVER_MARGIN_M = 50.0
 
 
 class LegPlanner:
@@ -31,7 +34,7 @@ class LegPlanner:
 
     def __init__(self, roster: Roster) -> None:
         self.claim: Claim | None = None
-        self.distance = 0.0  # from the leg, when it was claimed
+        self.distance = 0.0  # that it has yet to fly to the leg
         self.is_blind = False  # it has swept for a while, and covered nothing
         self._roster = roster
         self._lanes: Lanes | None = None
@@ -44,6 +47,7 @@ class LegPlanner:
         self._leg, self.claim, self._sweeping_since = None, None, math.inf
 
     def plan(self, situation: Situation, progress: AreaProgress, overlap: float) -> Plan:
+        self.is_blind &= situation.now - situation.looked_at > _BLIND_AFTER_S
         if self._lanes and self._lanes.progress is not progress:
             self._lanes = None
             self.release()
@@ -61,10 +65,7 @@ class LegPlanner:
         return plan or self._idle
 
     def _is_still_ours(self, lanes: Lanes, leg: Leg) -> bool:
-        own = self._roster.own
-        # A drone that doesn't announce its claim gives way to all.
-        rank = self.distance if own.searches else math.inf, own.name
-        better = [p.leg for p in self._peers() if p.leg and (p.distance, p.name) < rank]
+        better = [peer.leg for peer in self._roster.ahead_of(self.distance) if peer.leg]
         return lanes.unclaimed_share(leg, better) > 0.5
 
     def _claim_next(self, situation: Situation, progress: AreaProgress, overlap: float) -> None:
@@ -79,9 +80,11 @@ class LegPlanner:
         peers, at = self._peers(), lanes.position_of(situation.place)
         claims = [peer.leg for peer in peers if peer.leg]
         self._leg = lanes.choose(at, claims, *self._rank_among(peers, lanes, situation))
+        if self._leg is None:  # it may be much nearer to a leg than the drone that is on its way
+            kept = [p.leg for p in peers if p.leg and not _is_much_nearer(situation.place, p)]
+            self._leg = lanes.choose(at, kept, 0, 1) if len(kept) < len(claims) else None
         if self._leg:
             self.claim, self._sweep = lanes.claim_of(self._leg), situation.sweep
-            self.distance = round(math.dist(at, lanes.ends_of(self._leg)[0]), 1)
             self._retry_at = -math.inf
         elif lanes.has_work():
             self._idle = Plan(WAITING, "other drones have claimed all the ground that is left")
@@ -121,10 +124,12 @@ class LegPlanner:
         near = max(_MIN_ARRIVAL_M, _ARRIVAL_SHARE * lanes.spacing)
         if abs(at[1] - ends[0][1]) <= near and past_start <= near:
             self._sweeping_since = min(self._sweeping_since, situation.now)
-        if situation.now - situation.looked_at < _BLIND_AFTER_S:
-            self.is_blind = False
-        elif situation.now - self._sweeping_since > _BLIND_AFTER_S:
-            self.is_blind = True
+        self.distance = (
+            round(math.dist(at, ends[0]), 1) if self._sweeping_since == math.inf else 0.0
+        )
+        self.is_blind |= (
+            situation.now - max(self._sweeping_since, situation.looked_at) > _BLIND_AFTER_S
+        )
         if self._sweeping_since == math.inf:
             return Plan(TRANSIT, f"to lane {leg.lane + 1}", start)
         if past_end >= -near:
@@ -134,3 +139,8 @@ class LegPlanner:
 
     def _peers(self) -> list[PeerState]:
         return [peer for _, peer in self._roster.peers.values()]
+
+
+def _is_much_nearer(place: Place, peer: PeerState) -> bool:
+    assert peer.leg
+    return 2 * metres_between(place, peer.leg[:2]) + _TAKE_OVER_MARGIN_M < peer.distance

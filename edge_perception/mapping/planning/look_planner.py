@@ -11,6 +11,7 @@ from edge_perception.mapping.plane import Place, Plane
 from edge_perception.mapping.planning.closer_looks import SAME_PLACE_M, CloserLooks
 from edge_perception.mapping.planning.goals import (
     CLOSER_LOOK,
+    DONE,
     MAX_DISTANCE_M,
     Goal,
     Plan,
@@ -24,7 +25,8 @@ _ARRIVAL_M, _ARRIVAL_HEIGHT_SHARE = 4.0, 0.2
 _DWELL_S, _MAX_DESCENT_S, _BLIND_AFTER_S = 3.0, 15.0, 1.5
 _CHOOSE_PERIOD_S = 1.0
 # For looks that no operator has asked for, so that false candidates can't stop the search.
-_SHARE_OF_TIME, _MAX_CREDIT_S, _MAX_DETOUR_M = 0.15, 30.0, 300.0
+_SHARE_OF_TIME, _MAX_CREDIT_S = 0.15, 30.0
+_MAX_DETOUR_M, _MAX_IDLE_DETOUR_M = 60.0, 1000.0
 
 
 @dataclass
@@ -53,7 +55,11 @@ class LookPlanner:
 
     @property
     def has_time(self) -> bool:
-        return self._credit_s > 0
+        return self._credit_s > 0 or self._is_idle
+
+    @property
+    def _is_idle(self) -> bool:
+        return self._roster.own.state == DONE
 
     def release(self) -> None:
         self._look = None
@@ -67,7 +73,7 @@ class LookPlanner:
         self._credit_s = min(self._credit_s + _SHARE_OF_TIME * passed - spent, _MAX_CREDIT_S)
         if self._look and self._is_over(self._look, situation):
             self._look = None
-        if situation.now - self._chosen_at >= _CHOOSE_PERIOD_S and not self._look:
+        if not self._look and situation.now - self._chosen_at >= _CHOOSE_PERIOD_S:
             self._chosen_at, self._look = situation.now, self._choose(situation, strong, min_height)
         if not (look := self._look):
             return None
@@ -75,11 +81,8 @@ class LookPlanner:
         return Plan(CLOSER_LOOK, reason, look.goal, look.target_id)
 
     def _is_over(self, look: _Look, situation: Situation) -> bool:
-        now, rank = situation.now, (self.distance, self._roster.own.name)
-        better = [p.look for _, p in self._roster.peers.values() if (p.distance, p.name) < rank]
-        if not (self._roster.own.searches and self._is_wanted(look)) or _is_among(
-            look.place, better
-        ):
+        now, better = situation.now, [peer.look for peer in self._roster.ahead_of(self.distance)]
+        if not self._is_wanted(look) or _is_among(look.place, better):
             return True
         if metres_between(situation.place, look.goal.place) <= _ARRIVAL_M:
             look.arrived_at = min(look.arrived_at, now)
@@ -100,16 +103,15 @@ class LookPlanner:
     def _choose(
         self, situation: Situation, strong: Callable[[], Sequence[Target]], min_height: float
     ) -> _Look | None:
-        if not self._roster.own.searches:
-            return None
         height = max(min_height, _HEIGHT_SHARE * situation.sweep.height)
         peers = [peer for _, peer in self._roster.peers.values()]
         is_closer = height < situation.sweep.height * (1 - _ARRIVAL_HEIGHT_SHARE)
+        detour = _MAX_IDLE_DETOUR_M if self._is_idle else _MAX_DETOUR_M
         for place, target_id in self._wanted(strong() if self.has_time and is_closer else ()):
             plane, is_requested = Plane(place), not target_id
             east, north = plane.to_metres(*situation.place)
             self.distance = round(math.hypot(east, north), 1)
-            if self.distance > (MAX_DISTANCE_M if is_requested else _MAX_DETOUR_M):
+            if self.distance > (MAX_DISTANCE_M if is_requested else detour):
                 continue
             is_nearest = all(
                 (self.distance, self._roster.own.name)

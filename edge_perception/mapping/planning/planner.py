@@ -58,7 +58,7 @@ class SearchPlanner:
         self.plan = self._plan(situation, settings)
         if self._stall.note(situation, self.plan.goal):
             self._release()
-        searches = not (self._is_low or self.problem)
+        searches = not (self._is_low or self._legs.is_blind or self._stall.is_stalled)
         look = self._looks.claim if searches else None
         self._roster.own = PeerState(
             self._roster.own.name,

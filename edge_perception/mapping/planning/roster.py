@@ -38,7 +38,7 @@ class PeerState(Struct, frozen=True, array_like=True):
     can_look: bool = False  # it has time for a closer look that no operator has asked for
     leg: tuple[_Latitude, _Longitude, _Latitude, _Longitude, Amount] | None = None
     look: tuple[_Latitude, _Longitude] | None = None
-    distance: Amount = 0.0  # from its claim, when it made that; the nearer drone keeps a claim
+    distance: Amount = 0.0  # from its claim; the nearer drone keeps a claim
 
 
 _STATE, _ORDER = msgspec.msgpack.Decoder(PeerState), msgspec.msgpack.Decoder(AreaOrder)
@@ -65,6 +65,11 @@ class Roster:
     @property
     def area_version(self) -> tuple[int, int]:
         return self.order.version if self.order else (0, 0)
+
+    def ahead_of(self, distance: float) -> list[PeerState]:
+        """Lists the peers whose claims beat one of ours. One that isn't announced beats none."""
+        rank = distance if self.own.searches else math.inf, self.own.name
+        return [peer for _, peer in self.peers.values() if (peer.distance, peer.name) < rank]
 
     def give(self, order: AreaOrder) -> None:
         self.order, self._area_due, self._area_quiet_until = order, -math.inf, -math.inf

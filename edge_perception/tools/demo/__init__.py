@@ -1,1 +1,1 @@
-"""The demo: a small swarm on one machine, whose cameras show real footage."""
+"""The demo: a small swarm of real nodes on one machine, over simulated or recorded pictures."""

@@ -14,7 +14,8 @@ from edge_perception.imaging.encodings import RawImage
 from edge_perception.imaging.frame import Header
 from edge_perception.ros.adapters.headers import header_message
 from edge_perception.serialization.images import write_image
-from edge_perception.tools.demo.sample_views import ORIGIN, POSITION, VIEW_SIZE, View
+from edge_perception.tools.demo.sample_views import EXACT_POSES, ORIGIN, POSITION, VIEW_SIZE, View
+from edge_perception.tools.demo.swarm import Parameters
 from edge_perception.tools.probe import TimedCamera, TimedFrame
 
 
@@ -44,9 +45,10 @@ class HoverTelemetry:
         return header
 
 
-class SimulatedDrone:
+class HoveringDrone:
     def __init__(self, node: Node, name: str, view: View) -> None:
         self.name, self.view, self.frames = name, view, list[TimedFrame]()
+        self.mesh_parameters: Parameters = EXACT_POSES | {"camera_pitch_deg": view.pitch_deg}
         self._camera = TimedCamera(node, f"/{name}/")
         place = *pymap3d.enu2geodetic(*POSITION[:2], 0, *ORIGIN, 0)[:2], POSITION[2]
         self._telemetry = HoverTelemetry(node, f"/{name}/", place, view.yaw_deg, view.matrix)

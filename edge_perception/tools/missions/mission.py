@@ -16,7 +16,7 @@ from edge_perception.tools.missions.scene import Scene
 from edge_perception.tools.missions.scoring import Truth
 from edge_perception.tools.simulation.world import World
 
-_STEP_S, _SETTLE_S = 1.0, 15.0
+_STEP_S, _DONE_AFTER_S, _SETTLE_S = 1.0, 3.0, 15.0
 _GOAL_SHARE = 0.95
 _LOST_BETWEEN = 0.1, 0.5  # shares of the area covered
 _GIVE_UP_AFTER_S = 600.0  # without new ground
@@ -66,7 +66,7 @@ class SimulatedMission:
 
     def percents(self) -> Iterator[int]:
         """Runs the search, and yields once for each percent of the area that it covers."""
-        world, percent, gained_at = self.world, 0, 0.0
+        world, percent, gained_at, busy_at = self.world, 0, 0.0, 0.0
         while world.now < min(self._settings.minutes * 60, gained_at + _GIVE_UP_AFTER_S):
             before = self.truth.covered_share
             world.run(_STEP_S)
@@ -78,7 +78,9 @@ class SimulatedMission:
                 if share >= lost_at and not drone.is_lost:
                     drone.lose()
             yield from range(percent, percent := int(share * 100))
-            if all(d.is_lost or d.own.planner.plan.state == DONE for d in self.drones):
+            if not all(d.is_lost or d.own.planner.plan.state == DONE for d in self.drones):
+                busy_at = world.now
+            elif world.now - busy_at >= _DONE_AFTER_S:
                 return
 
     def outcome(self) -> Outcome:
