@@ -10,7 +10,7 @@ from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.ipc import ModelLooks
 from edge_perception.mapping.coverage.recorder import CoverageRecorder
 from edge_perception.mapping.locator import GetCalibration
-from edge_perception.mapping.navigation import LocalFrame, Navigation, NoPositionError
+from edge_perception.mapping.navigation import LocalFrame, Navigation, NoPositionError, Viewpoint
 from edge_perception.mapping.planning.goals import Situation
 from edge_perception.mapping.planning.planner import Candidates, SearchPlanner
 from edge_perception.mapping.planning.sweep import Sweep, plan_sweep
@@ -21,11 +21,11 @@ from edge_perception.system.health import Health
 _POSE_DELAY_S = 0.1  # after which a pose from after a look has come
 _MAX_PENDING = 16
 _MAX_POSITION_ERROR_M = 15.0
-_SILENT_AFTER_S = 3.0
+_SILENT_AFTER_S, _POSE_SILENT_AFTER_S = 3.0, 1.9
 
 
 class DroneSearch:
-    """Call `tick` before each tick of `search`. Not thread-safe."""
+    """Call `update` before each tick of `search`. Not thread-safe."""
 
     def __init__(
         self,
@@ -43,6 +43,7 @@ class DroneSearch:
         self._sweep: Sweep | None = None
         self._sweep_for: tuple[object, ...] = ()
         self._looked_at, self._problem = -math.inf, ""
+        self._pose_stamp_s = self._pose_at = -math.inf
         self.switch_to(search)
 
     def switch_to(self, search: MissionSearch) -> None:
@@ -54,7 +55,9 @@ class DroneSearch:
         self._pending.append((self.search.clock(), looks))
 
     def tick(self, stamp_s: float, calibration: GetCalibration) -> None:
-        """`stamp_s` is the present, on the clock of the poses."""
+        self.update(calibration)
+
+    def update(self, calibration: GetCalibration) -> None:
         now = self.search.clock()
         while self._pending and now - self._pending[0][0] >= _POSE_DELAY_S:
             self._model, self._problem = self._pending.popleft()[1], ""
@@ -63,6 +66,7 @@ class DroneSearch:
             except UserError as error:
                 self._problem = str(error)
         try:
+            stamp_s = self._newest_stamp(now)
             self.frame = frame = self._navigation.local_frame(stamp_s)
             sweep = self._planned_sweep(stamp_s, calibration)
         except UserError as error:
@@ -86,7 +90,7 @@ class DroneSearch:
 
     def _record(self, looks: ModelLooks, calibration: GetCalibration, now: float) -> None:
         camera = _camera_for(looks, calibration)
-        regions, views = np.reshape(looks.regions, (-1, 4)).tolist(), {}
+        regions, views = np.reshape(looks.regions, (-1, 4)).tolist(), dict[float, Viewpoint]()
         for stamp, region in zip(looks.stamps_s, regions, strict=True):
             try:
                 view = views[stamp] = views.get(stamp) or self._navigation.viewpoint(stamp)
@@ -98,6 +102,15 @@ class DroneSearch:
             with np.errstate(all="ignore"):
                 self.search.share(self._recorder.record(view, camera, tuple(region), looks))
             self._looked_at = now
+
+    def _newest_stamp(self, now: float) -> float:
+        """Of the poses, whose clock may be a bag's or an autopilot's."""
+        stamp_s, _ = self._navigation.poses.nearest(math.inf, math.inf)
+        if stamp_s != self._pose_stamp_s:
+            self._pose_stamp_s, self._pose_at = stamp_s, now
+        if now - self._pose_at > _POSE_SILENT_AFTER_S:
+            raise NoPositionError("pose has stopped")
+        return stamp_s
 
     def _planned_sweep(self, stamp_s: float, calibration: GetCalibration) -> Sweep:
         if (model := self._model) is None:

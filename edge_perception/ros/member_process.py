@@ -31,7 +31,7 @@ from edge_perception.system.health import Health
 
 NodeType = TypeVar("NodeType", bound=BaseNode)
 _SCOPE_VARIABLE = "EDGE_PERCEPTION_MESH_REACH"
-_GIL_SWITCH_INTERVAL_S, _SPIN_S = 0.001, 0.2
+_GIL_SWITCH_INTERVAL_S, _SPIN_S = 0.001, 2.0
 _DRONE_NICENESS = 5  # a lower priority than `onboard`'s
 
 
@@ -112,13 +112,14 @@ class _MemberProcess(ExitStack):
 
         every(self._loop, DIAGNOSTICS_PERIOD_S, publish_diagnostics)
         warn_of_unused_parameters(self._nodes, self._arguments)
-        self.callback(start_thread(self._loop, self._spin).join)
-        self.callback(self._stop.set)
-        run_loop(self._loop, self._stop)
-
-    def _spin(self) -> None:
         executor = SingleThreadedExecutor()
         for node in self._nodes:
             executor.add_node(node)
+        self.callback(start_thread(self._loop, partial(self._spin, executor)).join)
+        self.callback(executor.wake)
+        self.callback(self._stop.set)
+        run_loop(self._loop, self._stop)
+
+    def _spin(self, executor: SingleThreadedExecutor) -> None:
         while not self._stop.is_set():
             executor.spin_once(_SPIN_S)

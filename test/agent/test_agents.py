@@ -5,6 +5,7 @@ import threading
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from edge_perception import ipc
 from edge_perception.agent.drone import (
@@ -24,8 +25,10 @@ from edge_perception.mesh.protocol import MemberStatus
 from edge_perception.parameters.declaration import updated
 from edge_perception.parameters.mesh import MeshSettings
 from edge_perception.system.event_loop import every, run_loop
+from edge_perception.tools.missions.scenario import rectangle
 from support.pipeline import TIMEOUT_S, RecordingLogger
 from support.scenes import RED, scene
+from support.searches import MODEL
 from support.serving import jpeg_of
 from support.swarm import HOME, east_of
 
@@ -74,6 +77,10 @@ class Swarm:
         run_loop(self.loop, stop)
         return condition()
 
+    def close(self):
+        self.drone.close(), self.station.close()
+        self.loop.close()
+
     def sent(self, kind):
         return [message for message in self.to_onboard if isinstance(message, kind)]
 
@@ -99,8 +106,7 @@ class Swarm:
 def swarm(spotter):
     swarm = Swarm(spotter)
     yield swarm
-    swarm.drone.close(), swarm.station.close()
-    swarm.loop.close()
+    swarm.close()
 
 
 def test_a_find_reaches_the_station_and_so_does_a_lost_position(swarm):
@@ -114,6 +120,28 @@ def test_a_find_reaches_the_station_and_so_does_a_lost_position(swarm):
     swarm.has_pose = False
     assert swarm.until(lambda: status().degraded.startswith("battery low; no positions: pose is"))
     assert swarm.until(lambda: swarm.sent(ipc.CameraState)[-1].degraded).startswith("no positions")
+
+
+def test_coverage_belongs_to_its_mission_and_survives_a_restart(swarm, spotter):
+    def cover():
+        look = {"stamps_s": (swarm.loop.time(),), "regions": (0, 0, 320, 240)}
+        swarm.drone.on_looks(replace(MODEL, width=320, height=240, **look))
+        return swarm.station.search.search.grid.checksums
+
+    covered, missions = dict(swarm.until(cover)), swarm.station.map.synchronizer
+    swarm.station.search.search.give_area(area := rectangle(100, 100))
+    assert swarm.until(lambda: swarm.drone.search.search.area == area)
+    first = missions.store.mission
+    missions.start_mission("second")
+    assert swarm.until(lambda: swarm.drone.own_search.search.mission != first.id)
+    assert (swarm.drone.search.search.grid.blocks, swarm.drone.search.search.area) == ({}, None)
+    missions.resume_mission(first)
+    assert swarm.until(lambda: swarm.drone.own_search.search.mission == first.id)
+    swarm.drone.map.close()
+    restarted = Swarm(spotter)
+    search = restarted.drone.search.search
+    restarted.close()
+    assert (search.grid.checksums, search.area) == (covered, area)
 
 
 def test_a_keyframe_is_requested_and_the_stations_result_comes_back(swarm):

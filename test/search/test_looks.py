@@ -84,6 +84,6 @@ def test_a_look_without_a_good_position_covers_nothing(pose_at, fix_error_m, pro
     navigation.fixes.add(pose_at, *HOME, fix_error_m)
     drone.add_looks(replace(MODEL, stamps_s=(10,), regions=WHOLE))
     now[0] = 1
-    drone.tick(10, lambda size: CAMERA)
+    drone.update(lambda size: CAMERA)
     assert bool(search.grid.blocks) == (not problem)
     assert drone.health().values["coverage"].startswith(f"none: {problem}" if problem else "ok")

@@ -33,7 +33,7 @@ def layer_of(key: int) -> int:
 def is_valid(key: int) -> bool:
     row, column = key >> _BITS & _MASK, key & _MASK
     is_on_earth = abs(_latitude(row + 0.5)) <= MAX_LATITUDE and column < _columns_in(row)
-    return layer_of(key) in (CHANCE, CLOSER_LOOKS) and is_on_earth
+    return layer_of(key) in (CHANCE, CLOSER_LOOKS) and bool(is_on_earth)
 
 
 def cell_rows(latitudes: np.ndarray) -> np.ndarray:

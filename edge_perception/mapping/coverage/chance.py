@@ -21,7 +21,7 @@ def person_pixels(optical: np.ndarray, camera: CameraCalibration, model: ModelLo
 
 def recall_at(pixels: np.ndarray | float, model: ModelLooks) -> np.ndarray:
     """Interpolates the model's recall. It falls to 0 at half of the smallest measured size."""
-    return np.interp(pixels, (model.sizes[0] / 2, *model.sizes), (0, *model.recall))
+    return np.asarray(np.interp(pixels, (model.sizes[0] / 2, *model.sizes), (0, *model.recall)))
 
 
 def after_another_pass(before: np.ndarray, chance: np.ndarray) -> np.ndarray:

@@ -75,7 +75,8 @@ class CoverageRecorder:
         return changed
 
     def _add(self, key: int, cells: tuple[np.ndarray, ...], chance: np.ndarray) -> bool:
-        present = self._passes[key] = self._passes.pop(key, None) or _Pass()
+        present = self._passes.pop(key, None) or _Pass()
+        self._passes[key] = present
         if len(self._passes) > _MAX_OPEN_BLOCKS:
             del self._passes[next(iter(self._passes))]
         percent = self._grid.cells(key).copy()

@@ -61,8 +61,9 @@ class LegPlanner:
             self.release()
         if situation.now >= self._retry_at:
             self._claim_next(situation, progress, overlap)
-        plan = self._lanes and self._leg and self._follow(situation, self._lanes, self._leg)
-        return plan or self._idle
+        if self._lanes and self._leg:
+            return self._follow(situation, self._lanes, self._leg) or self._idle
+        return self._idle
 
     def _is_still_ours(self, lanes: Lanes, leg: Leg) -> bool:
         better = [peer.leg for peer in self._roster.ahead_of(self.distance) if peer.leg]

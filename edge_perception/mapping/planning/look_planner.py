@@ -1,7 +1,8 @@
 """Sends one drone, the nearest that is free, for a closer look at a candidate."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ from edge_perception.mapping.planning.goals import (
     Situation,
     metres_between,
 )
-from edge_perception.mapping.planning.roster import Roster
+from edge_perception.mapping.planning.roster import PeerState, Roster
 
 _HEIGHT_SHARE = 0.6  # of the height for sweeping
 _ARRIVAL_M, _ARRIVAL_HEIGHT_SHARE = 4.0, 0.2
@@ -28,13 +29,15 @@ _CHOOSE_PERIOD_S = 1.0
 _SHARE_OF_TIME, _MAX_CREDIT_S = 0.15, 30.0
 _MAX_DETOUR_M, _MAX_IDLE_DETOUR_M = 60.0, 1000.0
 
+# Lists those that deserve a look, best first, without the ones that have these ids.
+StrongCandidates = Callable[[Collection[str]], Sequence[Target]]
+
 
 @dataclass
 class _Look:
     place: Place
     goal: Goal
-    target_id: str
-    is_requested: bool
+    target_id: str  # empty for an operator's request
     arrived_at: float = math.inf
     seeing_since: float = math.inf
 
@@ -65,11 +68,10 @@ class LookPlanner:
         self._look = None
 
     def plan(
-        self, situation: Situation, strong: Callable[[], Sequence[Target]], min_height: float
+        self, situation: Situation, strong: StrongCandidates, min_height: float
     ) -> Plan | None:
-        """`strong` lists the candidates that deserve a look, best first."""
         passed, self._planned_at = max(0.0, situation.now - self._planned_at), situation.now
-        spent = passed if self._look and not self._look.is_requested else 0
+        spent = passed if self._look and self._look.target_id else 0
         self._credit_s = min(self._credit_s + _SHARE_OF_TIME * passed - spent, _MAX_CREDIT_S)
         if self._look and self._is_over(self._look, situation):
             self._look = None
@@ -77,7 +79,7 @@ class LookPlanner:
             self._chosen_at, self._look = situation.now, self._choose(situation, strong, min_height)
         if not (look := self._look):
             return None
-        reason = "an operator has asked for it" if look.is_requested else "a strong candidate"
+        reason = "a strong candidate" if look.target_id else "an operator has asked for it"
         return Plan(CLOSER_LOOK, reason, look.goal, look.target_id)
 
     def _is_over(self, look: _Look, situation: Situation) -> bool:
@@ -93,51 +95,49 @@ class LookPlanner:
         if now - look.seeing_since < _DWELL_S:
             return False
         self._share(self._looks.finish(look.place))
+        self._looked_at_ids.add(look.target_id)
         return True
 
     def _is_wanted(self, look: _Look) -> bool:
-        if look.is_requested:
+        if not look.target_id:
             return look.place in self._looks.requested()
         return not self._looks.was_taken(look.place)
 
     def _choose(
-        self, situation: Situation, strong: Callable[[], Sequence[Target]], min_height: float
+        self, situation: Situation, strong: StrongCandidates, min_height: float
     ) -> _Look | None:
         height = max(min_height, _HEIGHT_SHARE * situation.sweep.height)
-        peers = [peer for _, peer in self._roster.peers.values()]
-        is_closer = height < situation.sweep.height * (1 - _ARRIVAL_HEIGHT_SHARE)
-        detour = _MAX_IDLE_DETOUR_M if self._is_idle else _MAX_DETOUR_M
-        for place, target_id in self._wanted(strong() if self.has_time and is_closer else ()):
-            plane, is_requested = Plane(place), not target_id
-            east, north = plane.to_metres(*situation.place)
+        here, peers = Plane(situation.place), [peer for _, peer in self._roster.peers.values()]
+        wanted = _within(MAX_DISTANCE_M, here, [(place, "") for place in self._looks.requested()])
+        if self.has_time and height < situation.sweep.height * (1 - _ARRIVAL_HEIGHT_SHARE):
+            places = [((t.latitude, t.longitude), t.id) for t in strong(self._looked_at_ids)]
+            wanted += _within(_MAX_IDLE_DETOUR_M if self._is_idle else _MAX_DETOUR_M, here, places)
+        for place, target_id in wanted:
+            east, north = here.to_metres(*place)
             self.distance = round(math.hypot(east, north), 1)
-            if self.distance > (MAX_DISTANCE_M if is_requested else detour):
-                continue
-            is_nearest = all(
-                (self.distance, self._roster.own.name)
-                < (math.hypot(*plane.to_metres(*peer.place)), peer.name)
-                for peer in peers
-                if peer.place
-                and peer.searches
-                and not peer.look
-                and (is_requested or peer.can_look)
-            )
-            if is_nearest and not _is_among(place, [peer.look for peer in peers]):
-                goal = Goal.to_see(place, height, math.atan2(-north, -east), situation.sweep)
-                return _Look(place, goal, target_id, is_requested)
+            if target_id and self._looks.was_taken(place):
+                self._looked_at_ids.add(target_id)
+            elif self._is_ours(place, peers, is_requested=not target_id):
+                goal = Goal.to_see(place, height, math.atan2(north, east), situation.sweep)
+                return _Look(place, goal, target_id)
         return None
 
-    def _wanted(self, strong: Sequence[Target]) -> Iterator[tuple[Place, str]]:
-        """Yields each place with its target's id, which is empty for an operator's request."""
-        yield from ((place, "") for place in self._looks.requested())
-        for target in strong:
-            place = target.latitude, target.longitude
-            if target.id in self._looked_at_ids or self._looks.was_taken(place):
-                self._looked_at_ids.add(target.id)
-            else:
-                yield place, target.id
+    def _is_ours(self, place: Place, peers: Sequence[PeerState], is_requested: bool) -> bool:
+        """Whether nobody has claimed it, and no free drone is nearer."""
+        free = [p for p in peers if p.searches and not p.look and (is_requested or p.can_look)]
+        # Of two that are about as near, both go, until one hears the other's claim.
+        nearer = _within(
+            self.distance - _ARRIVAL_M, Plane(place), [(p.place, p.name) for p in free if p.place]
+        )
+        return not (nearer or _is_among(place, [peer.look for peer in peers]))
+
+
+def _within(metres: float, plane: Plane, named: list[tuple[Place, str]]) -> list[tuple[Place, str]]:
+    if not named:
+        return []
+    distances = np.hypot(*plane.to_metres(*np.array([place for place, _ in named]).T))
+    return list(itertools.compress(named, distances < metres))
 
 
 def _is_among(place: Place, others: Sequence[Place | None]) -> bool:
-    rows = np.reshape([other for other in others if other], (-1, 2))
-    return bool(len(rows) and (np.hypot(*Plane(place).to_metres(*rows.T)) <= SAME_PLACE_M).any())
+    return bool(_within(SAME_PLACE_M, Plane(place), [(other, "") for other in others if other]))

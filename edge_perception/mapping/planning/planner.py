@@ -1,8 +1,13 @@
 """Decides where one drone should look next, and what it announces to the others."""
 
 import heapq
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+
+import numpy as np
+import shapely
 
 from edge_perception.mapping.entries import FOUND
 from edge_perception.mapping.fusion import Target
@@ -21,7 +26,7 @@ from edge_perception.parameters.search import PlannerSettings
 
 _LISTEN_S = 3.0  # before the first claim, so that drones which start together know of each other
 _RECHARGED_BY = 0.1  # a battery's reading recovers a little when the load falls
-_MAX_CANDIDATES = 200
+_MAX_CANDIDATES, _MAX_OUTSIDE_M = 100, 30.0
 
 Candidates = Callable[[], Iterable[Target]]
 
@@ -79,19 +84,24 @@ class SearchPlanner:
         self._ready_at = min(self._ready_at, situation.now + _LISTEN_S)
         if situation.now < self._ready_at:
             return Plan(WAITING, "listening for other drones")
-        progress = self._search.progress
-
-        def strong() -> list[Target]:
-            ranked = (t for t in self._candidates() if t.rank > settings.closer_look_rank)
-            undecided = (t for t in ranked if t.status == FOUND and t.has_position)
-            return heapq.nlargest(_MAX_CANDIDATES, undecided, key=lambda target: target.rank)
-
-        if plan := self._looks.plan(situation, strong if progress else list, settings.min_height_m):
+        progress, strong = self._search.progress, partial(self._strong, settings.closer_look_rank)
+        if plan := self._looks.plan(situation, strong, settings.min_height_m):
             self._legs.release()
             return plan
         if progress is None:
             return Plan(WAITING, "there is no search area; give one with `edge-perception area`")
         return self._legs.plan(situation, progress, settings.lane_overlap)
+
+    def _strong(self, min_rank: float, done: Collection[str]) -> list[Target]:
+        """Lists the best undecided candidates in the area, or just outside it."""
+        if (area := self._search.area) is None:
+            return []
+        ranked = (t for t in self._candidates() if t.rank > min_rank and t.id not in done)
+        undecided = (t for t in ranked if t.status == FOUND and t.has_position)
+        best = heapq.nlargest(_MAX_CANDIDATES, undecided, key=lambda target: target.rank)
+        places = np.reshape([(target.latitude, target.longitude) for target in best], (-1, 2))
+        points = shapely.points(*area.plane.to_metres(*places.T))
+        return list(itertools.compress(best, shapely.distance(area.shape, points) < _MAX_OUTSIDE_M))
 
     def _release(self) -> None:
         self._legs.release()

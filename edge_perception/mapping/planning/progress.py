@@ -23,7 +23,7 @@ class AreaProgress:
                 self.masks[key] = _EVERY_CELL
             elif area.shape.intersects(square):
                 self.masks[key] = shapely.contains_xy(area.shape, east, north)
-        self._size = max(1, sum(map(np.count_nonzero, self.masks.values())))
+        self._size = max(1, sum(int(np.count_nonzero(mask)) for mask in self.masks.values()))
         self._sums: dict[int, tuple[int, int]] = {}  # by block: the cells seen, and their percent
         self._seen = self._percent = self._version = 0
 

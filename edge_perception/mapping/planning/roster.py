@@ -20,10 +20,8 @@ _STATE_PERIOD_S, _MIN_STATE_PERIOD_S = 2.0, 0.9
 _AREA_BYTES_PER_S, _AREA_LOSS, _MAX_AREA_BYTES = 300, 0.2, 1 << 15
 _WAIT_PER_PEER_S = 0.2
 
-_Latitude, _Longitude = (
-    Annotated[float, Meta(ge=-90, le=90)],
-    Annotated[float, Meta(ge=-180, le=180)],
-)
+_Latitude = Annotated[float, Meta(ge=-90, le=90)]
+_Longitude = Annotated[float, Meta(ge=-180, le=180)]
 
 
 class PeerState(Struct, frozen=True, array_like=True):

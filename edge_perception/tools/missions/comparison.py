@@ -1,7 +1,7 @@
 """Runs searches over several seeds, and tabulates them with 95% intervals."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -63,7 +63,7 @@ def prepare_searches(
     return run
 
 
-def table(arms: dict[str, Sequence[Outcome]]) -> list[str]:
+def table(arms: Mapping[str, Sequence[Outcome]]) -> list[str]:
     """Each figure's mean. Two arms share their seeds, so their difference is taken seed by seed."""
     columns = {name: np.array(outcomes, float) for name, outcomes in arms.items()}
     if len(columns) == 2:

@@ -107,7 +107,7 @@ class Drone(Member):
         self.map.recorder.add_sightings(sightings, self._world.now)
 
     def _tick_search(self) -> None:
-        self.own.tick(self._world.now, lambda size: self._camera)
+        self.own.update(lambda size: self._camera)
         self.search.tick()
         self._goal, goal, frame = None, self.own.planner.plan.goal, self.own.frame
         if goal and frame:

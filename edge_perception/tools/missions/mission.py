@@ -94,12 +94,14 @@ class SimulatedMission:
             self.station.search.progress,
         )
         assert progress
+        seen, chance = progress.shares()
         hectares = max(self.truth.covered_share * self._scene.area.shape.area / 1e4, 1e-9)
         return Outcome(
             minutes,
             self._reached_goal_at / 60,
             100 * self.truth.covered_share,
-            *(100 * share for share in progress.shares()),
+            100 * seen,
+            100 * chance,
             100 * findings.found / people,
             100 * findings.on_targets / people,
             findings.detected - findings.found,

@@ -128,7 +128,7 @@ def points_in(area: SearchArea, count: int, random: Generator) -> np.ndarray:
     """Draws points evenly from the area."""
     bounds, points = np.reshape(area.shape.bounds, (2, 2)), np.zeros((0, 2))
     while len(points) < count:
-        drawn = random.uniform(*bounds, (max(count, 1000), 2))
+        drawn = random.uniform(bounds[0], bounds[1], (max(count, 1000), 2))
         points = np.vstack([points, drawn[shapely.contains_xy(area.shape, *drawn.T)]])
     return points[:count]
 
