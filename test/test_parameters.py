@@ -4,6 +4,7 @@ from edge_perception.errors import UserError
 from edge_perception.parameters.declaration import declarations, updated
 from edge_perception.parameters.onboard import CameraSettings, DetectorSettings
 from edge_perception.parameters.owners import NODES
+from edge_perception.tools.missions.scenario import WorldSettings
 from support.commands import ROOT
 
 
@@ -77,3 +78,7 @@ def reference_table(settings):
 def test_the_manual_has_the_declared_table(settings):
     table = reference_table(settings)
     assert table in (ROOT / "docs/nodes.md").read_text(), f"docs/nodes.md should hold:\n{table}"
+
+
+def test_the_simulators_page_has_its_declared_table():
+    assert reference_table(WorldSettings) in (ROOT / "docs/simulator.md").read_text()
