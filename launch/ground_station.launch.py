@@ -14,6 +14,7 @@ from edge_perception.ros.launch_support import (
 
 PARAMETERS = {
     "full_model": "A bundle's folder, an ONNX file or a known name. The default is detr-resnet-50.",
+    "second_opinion": "The classifier for candidates' pictures: auto, a head's file, or none.",
     "class_aliases": "Labels that count as another class, such as hiker=person.",
     "drone_id": "The station's name on the mesh.",
     **MEMBER_PARAMETERS,

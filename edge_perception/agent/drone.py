@@ -222,7 +222,7 @@ class MeshAgent(MeshMember):
         if own.search is not search:
             own.switch_to(search)
         if self._get_calibration:
-            own.tick(self._outputs.ros_time_ns() / 1e9, self._get_calibration)
+            own.update(self._get_calibration)
         peers = located_peers(search.roster, self.map.synchronizer.peers.values(), now)
         self._outputs.publish_plan(own, peers, located_targets(self.map.targets, now))
 

@@ -52,6 +52,7 @@ class MapService:
             confirm_after_s,
             is_station,
         )
+        transport.is_redundant = synchronizer.is_redundant
         synchronizer.open_mission = self._switch_to
         stored = [Mission.of(path.stem).number for path in logs_in(self._folder)]
         synchronizer.missions.highest = max(stored, default=0)

@@ -8,6 +8,7 @@ from edge_perception.agent.inference_service import InferenceService
 from edge_perception.agent.map_service import MapService, PublishTargets
 from edge_perception.agent.member import MemberContext, MeshMember
 from edge_perception.agent.metrics_service import serve_metrics
+from edge_perception.agent.opinion_service import OpinionService
 from edge_perception.agent.search_service import SearchService
 from edge_perception.console.search_layer import SearchLayer
 from edge_perception.console.server import ConsoleServer
@@ -53,6 +54,7 @@ class StationAgent(MeshMember):
         self._drones: dict[str, tuple[float, MemberStatus]] = {}  # kept when they fall silent
         self.map = MapService(self, settings.map, publish, is_station=True)
         self.search = SearchService(self, self.map, (settings.map, settings.area), is_station=True)
+        self.opinions = OpinionService(self, self.map.synchronizer, station.second_opinion)
         self._search_layer = SearchLayer()
         self._page_url = "none"
         if page_address:
@@ -80,17 +82,19 @@ class StationAgent(MeshMember):
 
     def health(self) -> Health:
         urls = Health({"page": self._page_url, "metrics": self._metrics_url})
-        services = self.inference, self.map, self.search
+        services = self.inference, self.map, self.search, self.opinions
         return Health.merged(super().health(), *(each.health() for each in services), urls)
 
     def close(self) -> None:
         self.map.close()
         self.search.close()
+        self.opinions.close()
         self.inference.pool.close()
         super().close()
 
     def _snapshot(self) -> Snapshot:
-        synchronizer, health = self.map.synchronizer, self.map.health()
+        synchronizer = self.map.synchronizer
+        health = Health.merged(self.map.health(), self.search.health(), self.opinions.health())
         return Snapshot(
             mission=synchronizer.store.mission,
             candidates=synchronizer.map.all(),

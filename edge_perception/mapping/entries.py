@@ -6,9 +6,9 @@ the evidence entries, travel in a stream of their own.
 
 from typing import Annotated, Any, NamedTuple
 
-from msgspec import Meta
+from msgspec import Meta, ValidationError, convert
 
-from edge_perception.mesh.protocol import BadMessageError, Count, validated
+from edge_perception.mesh.protocol import BadMessageError, Count, safe_text
 
 CONFIRMED, DISMISSED, FOUND = "confirmed", "dismissed", "found"
 MAX_LINKS, MAX_NUMBER = 6, 1 << 50
@@ -110,6 +110,7 @@ class Opinion(NamedTuple):
 
 
 Record = TrackRecord | Glimpse
+RECORD_KINDS = TrackRecord, Glimpse
 Entry = Record | OperatorDecision | Review | BetterPicture | Opinion
 _TAGS: dict[type, str] = {Glimpse: "g", Review: "r", BetterPicture: "p", Opinion: "o"}
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
@@ -129,16 +130,18 @@ def from_row(row: Any, evidence: bool) -> tuple[Entry, float] | None:
     """Validates a row. Returns its entry and age, or None for a kind from a later release."""
     if not (isinstance(row, list) and len(row) > 1):
         raise BadMessageError(f"{row!r:.80} is not a map entry")
-    age_s = validated(row[0], _Number) / 1e3
-    if evidence:
-        kind = _KINDS.get(validated(row[1], str))
-        return (validated(row[2:], kind), age_s) if kind else None
-    if len(row) == 1 + len(OperatorDecision._fields):
-        return validated(row[1:], OperatorDecision), age_s
-    record = validated(row[1:], TrackRecord)
-    if len(record.links) > MAX_LINKS:
-        record = record._replace(links=record.links[:MAX_LINKS])
-    return record, age_s
+    kind: Any = OperatorDecision if len(row) == 1 + len(OperatorDecision._fields) else TrackRecord
+    try:
+        if evidence and not (kind := _KINDS.get(convert(row[1], str))):
+            return None
+        entry, age_ms = convert(row[1 + evidence :], kind), convert(row[0], _Number)
+    except ValidationError as error:
+        raise BadMessageError(safe_text(str(error))) from None
+    if kind is TrackRecord and len(entry.links) > MAX_LINKS:
+        entry = entry._replace(links=entry.links[:MAX_LINKS])
+    if kind in RECORD_KINDS and (label := safe_text(entry.label)) != entry.label:
+        entry = entry._replace(label=label)
+    return entry, age_ms / 1e3
 
 
 def target_id(key: Key) -> str:

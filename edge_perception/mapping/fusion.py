@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from edge_perception.inference.crop_classifier import combined
 from edge_perception.mapping.distances import PER_DEGREE, SIGMAS_95, Grid, Point, to_ecef
 from edge_perception.mapping.entries import (
     CONFIRMED,
@@ -183,12 +186,17 @@ def _rank(looks: Sequence[Look]) -> float:
 
 
 def _odds(look: Look) -> float:
-    chance = min(max(look.record.score / 100, 0.01), 0.99)
+    chance = look.record.score / 100
+    if look.opinion is not None:
+        chance = float(combined(np.array(chance), np.array(look.opinion)))
+    chance = min(max(chance, 0.01), 0.99)
     return chance / (1 - chance)
 
 
 def _best_pictures(looks: Sequence[Look]) -> tuple[bytes, ...]:
     """Each look's best picture comes before any second one, since looks may be of two things."""
+    if len(looks) == 1 and len(looks[0].pictures) <= 1:
+        return tuple(looks[0].pictures)
     ranked = [
         (place, -look.record.score, jpeg)
         for look in looks

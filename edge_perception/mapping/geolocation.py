@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pymap3d
 
 from edge_perception.imaging.camera import OPTICAL_TO_BODY, CameraCalibration
 from edge_perception.imaging.detections import Detections
+from edge_perception.mapping.distances import offset_places
 from edge_perception.mapping.navigation import Viewpoint
 
 MIN_DEPRESSION_DEG = 5
@@ -51,7 +51,7 @@ def geolocate(found: Detections, camera: CameraCalibration, view: Viewpoint) -> 
         return []
     points, halves, rays, sine = points[usable], halves[usable], rays[usable], sine[usable]
     east, north = rays[:, :2].T * view.height / -rays[:, 2]
-    place = pymap3d.enu2geodetic(east, north, 0 * east, view.latitude, view.longitude, 0)[:2]
+    place = offset_places(view.latitude, view.longitude, east, north)
 
     cut = (np.minimum(points, camera.size - points) < _EDGE_PIXELS).any(axis=1)
     pixels = 2 * halves.max(axis=1, initial=0) * np.where(cut, _CUT_BOX_ERROR, _BOX_ERROR)

@@ -29,7 +29,7 @@ Broadcast = Callable[[Message, float], None]  # with the packet loss that it sho
 LOSS = 0.2  # requests, replies and longer messages should survive this
 _LONG_BYTES = 3000
 _REPEATS = 4  # broadcasts that include a change
-_REQUEST_INTERVAL_S, _REPLY_INTERVAL_S, _STALLED_S = 0.4, 0.2, 0.6
+_REQUEST_INTERVAL_S, _REPLY_INTERVAL_S, _STALLED_S = 0.4, 0.2, 0.8
 _MAX_ROWS, _MAX_UNPACKED_BYTES = 500, 2 << 20
 _COUNT, _MAX_COUNTS = struct.Struct("<QI"), 1024
 _COUNTS_IN_A_PACKET, _ALL_COUNTS_EVERY_S, _ACTIVE_FOR_S = 64, 5.0, 10.0
@@ -100,6 +100,11 @@ class EntryGossip:
             self._changed_at[stream] = now
             if member == message.origin and len(rows) < _MAX_ROWS:
                 self._advanced_at[stream] = now
+
+    def overlaps_recent(self, member: int, message: MapUpdate, since: float) -> bool:
+        """Whether it is an origin's periodic update, of which one has been merged since then."""
+        is_recent = member == message.origin and self._advanced_at.get(member, -math.inf) > since
+        return is_recent and message.after < self._store.changes(member)
 
     def on_request(self, request: MapUpdateRequest, now: float) -> None:
         """Answers by broadcast, since after a partition many need the same changes."""

@@ -65,6 +65,8 @@ class LookGroups:
         return changed
 
     def _choose_group(self, look: Look) -> Key:
+        if not self._earlier[look.key]:
+            return look.key
         earlier = (self.looks[key] for key in self._earlier[look.key])
         ranked = sorted(earlier, key=lambda other: preference(look, other))
         for group in list(dict.fromkeys(self.group_of[x.key] for x in ranked))[:_MAX_GROUPS_TRIED]:
@@ -83,16 +85,16 @@ class LookGroups:
         looks[key], self._earlier[key], self._later[key] = look, set(), set()
         if look.record.place is None:
             return
-        linked = {k for k in (*look.links, *self._linked_from.get(key, ())) if k in looks}
-        linked = {k for k in linked if looks[k].record.place is not None}
-        for other in (looks[k] for k in {*self.last_places.near(look.first), *linked}):
-            if other.order < look.order and may_join(look, other):
-                self._earlier[key].add(other.key)
-                self._later[other.key].add(key)
-        for other in (looks[k] for k in {*self._first_places.near(look.at), *linked}):
-            if other.order > look.order and may_join(other, look):
-                self._later[key].add(other.key)
-                self._earlier[other.key].add(key)
+        linked = [k for k in (*look.links, *self._linked_from.get(key, ())) if k in looks]
+        linked = [k for k in linked if looks[k].record.place is not None]
+        for other in self.last_places.near(look.first) + linked:
+            if looks[other].order < look.order and may_join(look, looks[other]):
+                self._earlier[key].add(other)
+                self._later[other].add(key)
+        for other in self._first_places.near(look.at) + linked:
+            if looks[other].order > look.order and may_join(looks[other], look):
+                self._later[key].add(other)
+                self._earlier[other].add(key)
         self.last_places.add(key, look.at)
         self._first_places.add(key, look.first)
         for link in look.links:

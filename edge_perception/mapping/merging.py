@@ -29,7 +29,7 @@ def seen_together(a: Look, b: Look) -> bool:
         return False
     (a_began, a_ended), (b_began, b_ended) = a.record.span, b.record.span
     shared = min(a_ended, b_ended) - max(a_began, b_began)
-    return shared >= min(_MIN_OVERLAP, a_ended - a_began, b_ended - b_began)
+    return shared >= _MIN_OVERLAP or shared in (a_ended - a_began, b_ended - b_began)
 
 
 def may_join(later: Look, earlier: Look) -> bool:
@@ -70,7 +70,7 @@ def best_placed(looks: Sequence[Look]) -> Look:
 
 
 def latest_verdict(looks: Sequence[Look]) -> Verdict | None:
-    return max((look.verdict for look in looks if look.verdict), default=None)
+    return max([look.verdict for look in looks if look.verdict], default=None)
 
 
 def _begins_at(later: Look, earlier: Look) -> bool:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-import pymap3d
 
 from edge_perception.errors import UserError
 from edge_perception.imaging.camera import (
@@ -14,6 +13,7 @@ from edge_perception.imaging.camera import (
     rotation_from_angles,
     rotation_from_quaternion,
 )
+from edge_perception.mapping.distances import offset_places
 from edge_perception.mapping.plane import Place, Plane
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 
@@ -67,16 +67,15 @@ class TimeSeries:
         self.problem = ""  # why the latest sample was rejected
 
     def add(self, stamp: float, *values: float) -> None:
-        row = np.array(values)
-        bad_quaternion = self._has_quaternion and not 0.5 < np.linalg.norm(row[-4:]) < 2
-        if bad_quaternion or not (np.abs(row) < _MAX_MAGNITUDE).all():
+        bad_quaternion = self._has_quaternion and not 0.5 < math.hypot(*values[-4:]) < 2
+        if bad_quaternion or not all(abs(value) < _MAX_MAGNITUDE for value in values):
             self.problem = "has values that can't be right"
             return
         if self._stamps and stamp < self._stamps[-1] - _TIME_JUMP_S:
             self._stamps, self._values = [], []
         place, self.problem = bisect.bisect(self._stamps, stamp), ""
         self._stamps.insert(place, stamp)
-        self._values.insert(place, row)
+        self._values.insert(place, np.array(values))
         old = max(bisect.bisect(self._stamps, stamp - _HISTORY_S), len(self._stamps) - _MAX_SAMPLES)
         del self._stamps[:old], self._values[:old]
 
@@ -136,7 +135,7 @@ class Navigation:
             raise NoPositionError(f"the camera is {height:.1f} m above the ground; see ground_z")
         error = settings.position_error_m
         error = (fix_error or _UNKNOWN_POSITION_ERROR_M) if error is None else error
-        latitude, longitude, _ = pymap3d.enu2geodetic(east, north, 0, latitude, longitude, 0)
+        latitude, longitude = offset_places(latitude, longitude, east, north)
         position_error = math.hypot(error, math.dist(position, earlier) * share)
         angle_error = math.hypot(math.radians(settings.attitude_error_deg), angle * share)
         errors = position_error, angle_error, settings.height_error_m

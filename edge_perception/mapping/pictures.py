@@ -28,7 +28,7 @@ class Subject(NamedTuple):
     """What a picture was taken of."""
 
     box: tuple[int, ...]  # corners, in the picture's pixels
-    score: int  # the detector's, in percent
+    score: int  # the detector's, in percent; less if the frame's edge has cut the picture
 
 
 def encode_picture(bgr: np.ndarray, box: np.ndarray, score: float) -> bytes:

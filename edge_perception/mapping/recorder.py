@@ -20,11 +20,12 @@ _MIN_SIGHTINGS, _ONE_SIGHTING_S = 3, 0.1
 _ENDS_AFTER_S, _ID_LASTS_S, _RESUMES_WITHIN_S = 0.35, 2.0, 10.0
 _RESUMES_WITHIN_SCORE = 0.3  # a much weaker or stronger sighting may be of something else
 _GLIMPSE_PERIOD_S = 1.0  # between writes while it lasts, as most become records sooner
+_MOVE_PERIOD_S = 0.4  # between writes of a record that only moves
 _VELOCITY_WINDOW_S, _MAX_SPEED = 1.0, 8.0
 _DRIFT_SPEED, _WALKING_SPEED = 0.3, 1.5  # in m/s; a track also drifts by half of its own speed
 _MAX_ERROR_M = 1e6
 _LINK_HYSTERESIS = 0.5  # scales the distance of a pair that is already linked
-_MAX_LIVE_LINKS = 3
+_MAX_LIVE_LINKS, _MAX_LINK_M, _PLACE_UNITS_PER_M = 3, 25.0, 91
 _MAX_PENDING_PICTURES, _MAX_PICTURES, _BETTER_BY = 512, 3, 10
 
 
@@ -138,7 +139,7 @@ class SightingRecorder:
 
     def _link(self, tracks: list[_Track], now: float) -> None:
         """Links this drone's tracks, one to one, with what each other drone has in view."""
-        if not (tracks and (remote := self._in_others_view(now))):
+        if not (tracks and (remote := self._in_others_view(tracks, now))):
             return
         keys, records, ages = zip(*remote, strict=True)
         errors = np.array([[track.sighting.error] for track in tracks])
@@ -160,14 +161,25 @@ class SightingRecorder:
             past = [key for key in track.links if key not in in_view]
             track.links = (*present[:_MAX_LIVE_LINKS], *past)[:MAX_LINKS]
 
-    def _in_others_view(self, now: float) -> list[tuple[Key, TrackRecord, float]]:
+    def _in_others_view(
+        self, tracks: list[_Track], now: float
+    ) -> list[tuple[Key, TrackRecord, float]]:
+        """Returns other drones' live records that are near these tracks or linked, with ages."""
         store, own, found = self._writer.store, self._writer.origins, []
-        for key in store.live:
+        latitude, longitude = _place(tracks[0].sighting)
+        reach_m = max(math.dist(track.at, tracks[0].at) for track in tracks) + _MAX_LINK_M
+        north = reach_m * _PLACE_UNITS_PER_M
+        east = north / max(math.cos(math.radians((abs(latitude) + north) / PER_DEGREE)), 1e-9)
+        linked = {key for track in tracks for key in track.links}
+        for key in list(store.live):
             record, seen_at = store.records[key]
-            is_fresh = record.live and now - seen_at < FRESH_S
-            if is_fresh and isinstance(record, TrackRecord) and key[0] not in own:
-                found.append((key, record, now - seen_at))
-        store.live = {key for key, *_ in found}
+            if not record.live or now - seen_at >= FRESH_S or key[0] in own:
+                store.live.discard(key)
+            elif isinstance(record, TrackRecord):
+                across = abs(record.place[1] - longitude)
+                is_near = min(across, 360 * PER_DEGREE - across) < east
+                if (is_near and abs(record.place[0] - latitude) < north) or key in linked:
+                    found.append((key, record, now - seen_at))
         return found
 
     def _share(self, track: _Track) -> int:
@@ -187,7 +199,9 @@ class SightingRecorder:
             track.picture_scores = []
         jpeg = self._picture_due(track)
         has_picture = bool(jpeg or track.picture_scores)
-        if (state := (track.last_seen, track.live, has_picture)) != track.written:
+        state = track.last_seen, track.live, has_picture, is_glimpse, track.links
+        has_only_moved = state[1:] == track.written[1:] and track.live
+        if state != track.written and not (has_only_moved and waited_s < _MOVE_PERIOD_S):
             track.written, track.written_at = state, now
             record = self._record(track, has_picture, share if is_glimpse else None)
             writer.write(track.key, record, track.last_seen)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from edge_perception.mapping.entries import (
     MAX_NUMBER,
+    RECORD_KINDS,
     BetterPicture,
     Entry,
     Glimpse,
@@ -20,7 +21,6 @@ from edge_perception.mapping.entries import (
     OperatorDecision,
     Record,
     Review,
-    TrackRecord,
     from_row,
     is_evidence,
     to_row,
@@ -192,7 +192,7 @@ class MissionStore:
         self.version += bool(rows)
 
     def _index(self, key: Key, entry: Entry, seen_at: float) -> None:
-        if isinstance(entry, TrackRecord | Glimpse):
+        if isinstance(entry, RECORD_KINDS):
             self._index_record(key, entry, seen_at)
             return
         records = [seen.key for seen in entry.seen] if isinstance(entry, Review) else [entry.record]

@@ -19,7 +19,8 @@ from edge_perception.mesh import protocol
 from edge_perception.mesh.protocol import MapUpdate, MemberStatus, Message
 
 TICK_S = 0.25
-_PEER_TIMEOUT_S, _NEAR_S, _SILENT_S, _NEWCOMER_S = 600.0, 1.2, 5.0, 3.0
+_PEER_TIMEOUT_S, _NEAR_S, _SILENT_S, _NEWCOMER_S = 600.0, 2.5, 5.0, 3.0
+_SKIP_STATUS_S, _SKIP_UPDATE_S = 0.8, 0.4  # a drone needs only every other one
 
 
 class MapSynchronizer:
@@ -43,6 +44,7 @@ class MapSynchronizer:
         self.status = MemberStatus("")  # how this member is doing
         self.peers: dict[int, tuple[float, MemberStatus]] = {}
         self.on_boxes: Callable[[MapUpdate, Any], None] = lambda *_: None
+        self.wants_boxes: Callable[[], bool] = lambda: True
         # Gives the store of a mission that this member switches to. By default they stay in memory.
         self.open_mission: Callable[[Mission], MissionStore] = self._kept_store
         self._clock, self._broadcast = clock, broadcast
@@ -120,6 +122,21 @@ class MapSynchronizer:
                 del self.peers[member]
                 self._peer_counts.pop(member, None)
                 self.missions.forget(member)
+
+    def is_redundant(self, member: int, message: Message) -> bool:
+        """Whether a message can be ignored, since it is for another or the next will repeat it."""
+        now = self._clock()
+        if isinstance(message, protocol.MapUpdateRequest | protocol.ThumbnailRequest):
+            return message.member != self.member
+        if self._is_station or not (peer := self.peers.get(member)):
+            return False
+        if type(message) is MemberStatus:
+            is_alike = (message.mission, message.order) == (peer[1].mission, peer[1].order)
+            return is_alike and now - peer[0] < _SKIP_STATUS_S
+        if type(message) is MapUpdate and message.mission == self.store.mission.id:
+            is_soon = self._gossip.overlaps_recent(member, message, now - _SKIP_UPDATE_S)
+            return is_soon and not self.wants_boxes()
+        return False
 
     def on_message(self, member: int, message: Message) -> None:
         """Handles a peer's map message, and ignores other kinds. May raise BadMessageError."""

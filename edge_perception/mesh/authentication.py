@@ -119,6 +119,11 @@ class MessageAuthenticator:
         return self._sessions[sender]
 
 
+def without_signature(data: bytes) -> bytes:
+    """Returns a message as `verify` would, but unchecked."""
+    return data[_BODY_AT + _HEAD.size :] if data.startswith(SIGNED) else data
+
+
 def _decode_hello(data: bytes) -> Hello | None:
     try:
         message = protocol.decode(data) if data.startswith(_HELLO_PREFIX) else None

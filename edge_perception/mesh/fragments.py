@@ -75,11 +75,14 @@ class Reassembler:
         count, size, groups = _shape(length)
         if len(fragment) != size or index >= count + groups * _GROUP_SIZE:
             raise BadMessageError("a fragment doesn't fit its message")
+        is_whole = count == 1 and index == 0 and key not in self._messages  # as most are
         if key not in self._messages:
-            self._messages[key] = _PartialMessage(count, now)
+            self._messages[key] = None if is_whole else _PartialMessage(count, now)
         while len(self._messages) > _MAX_OPEN or self._held > _MAX_OPEN_BYTES:
             if oldest := self._messages.popitem(last=False)[1]:
                 self._held -= oldest.held
+        if is_whole:
+            return ReassembledMessage(sender, fragment, LinkSample())
         if (message := self._messages.get(key)) is None or index in message.indexes:
             return None
         message.indexes.add(index)

@@ -2,13 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 
 from edge_perception.mesh import protocol
-from edge_perception.mesh.authentication import EVERYONE, SIGNED, MessageAuthenticator, RefusedError
+from edge_perception.mesh.authentication import (
+    EVERYONE,
+    SIGNED,
+    MessageAuthenticator,
+    RefusedError,
+    without_signature,
+)
 from edge_perception.mesh.keys import Revocations
 from edge_perception.mesh.protocol import BadMessageError, Hello, Message, RevocationList
 from edge_perception.mesh.rate_limiter import PeerRateLimiter
 
+# Takes a sender and a message whose signature hasn't been checked, since that is most of a
+# message's cost. So it may only say that the message can be ignored, and must change nothing.
+IsRedundant = Callable[[int, Message], bool]
 _REPORT_DROP_FOR_S, _DIGEST_VALID_FOR_S = 5.0, 3.0
 
 
@@ -47,9 +57,20 @@ class MessageFilter:
         own = self.authenticator.revocations_digest() if self.authenticator else 0
         return all(digest == own for _, digest in self._digests.values())
 
-    def receive(self, sender: int, data: bytes, handle: Callable[[Message], None]) -> None:
+    def receive(
+        self,
+        sender: int,
+        data: bytes,
+        handle: Callable[[Message], None],
+        is_redundant: IsRedundant | None = None,
+    ) -> None:
         """Passes a good message to `handle`, whose BadMessageError counts against the peer."""
         peer: Hashable = sender
+        message = None
+        with suppress(BadMessageError):  # it is reported below, once its sender is known
+            message = protocol.decode(without_signature(data))
+        if message and is_redundant and is_redundant(sender, message):
+            return
         try:
             if self.authenticator:
                 peer, data = self.authenticator.verify(sender, data)
@@ -57,7 +78,7 @@ class MessageFilter:
                 raise RefusedError("signed", "it is signed, and this member has no key_file")
             if not self.rate_limiter.admits(peer, len(data)):
                 raise RefusedError("quarantined", "its sender sent too many messages, or bad ones")
-            message = protocol.decode(data)
+            message = message or protocol.decode(data)
             if self.authenticator and isinstance(message, Hello):
                 self._digests[sender] = self._clock(), message.revocations
             if self.authenticator and isinstance(message, RevocationList):

@@ -272,10 +272,13 @@ def decode(data: bytes) -> Message | None:
     """Parses and validates a message. Returns None for a kind that a later release has added."""
     end = data.find(b"\n", 0, _MAX_HEAD_BYTES)
     try:
-        tag, fields = json.loads(data[: max(end, 0)])
-        kind = _KINDS.get(tag)
-        return validated(fields | {"payload": data[end + 1 :]}, kind) if kind else None
-    except (ValueError, TypeError, RecursionError) as error:
+        tag, fields = json.loads(head := data[: max(end, 0)].decode())
+        if not (kind := _KINDS.get(tag)):
+            return None
+        if "\\" in head or not head.isprintable() or max(map(len, head.split('"'))) > _MAX_TEXT:
+            fields = _with_safe_text(fields)
+        return msgspec.convert(fields | {"payload": data[end + 1 :]}, kind)
+    except (ValueError, TypeError, RecursionError, msgspec.ValidationError) as error:
         raise BadMessageError(str(error)[:_MAX_TEXT]) from None
 
 
@@ -287,11 +290,15 @@ def validated(value: Any, kind: Any) -> Any:
         raise BadMessageError(str(error)[:_MAX_TEXT]) from None
 
 
+def safe_text(value: str) -> str:
+    """Shortens a peer's text and makes it printable, since it may reach a log or a terminal."""
+    text = value[:_MAX_TEXT]
+    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+
+
 def _with_safe_text(value: Any) -> Any:
-    """Shortens every string and makes it printable, since it may reach a log or a terminal."""
     if isinstance(value, str):
-        text = value[:_MAX_TEXT]
-        return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+        return safe_text(value)
     if isinstance(value, list):
         return [item if type(item) is int else _with_safe_text(item) for item in value]
     if isinstance(value, dict):

@@ -18,7 +18,7 @@ from edge_perception.mesh.fragments import (
 )
 from edge_perception.mesh.keys import Identity, Revocations, revocations_file
 from edge_perception.mesh.members import MemberTable
-from edge_perception.mesh.message_filter import MessageFilter
+from edge_perception.mesh.message_filter import IsRedundant, MessageFilter
 from edge_perception.mesh.protocol import BadMessageError, Hello, Message
 from edge_perception.system.event_loop import every
 from edge_perception.system.health import Health
@@ -70,7 +70,9 @@ class MeshTransport:
         self._hello, self._loop, self._on_message = hello, loop, on_message
         self._members, self._reassembler = MemberTable(), Reassembler()
         self._backlog: deque[ReassembledMessage] = deque()
+        self._is_loop_woken = False
         self._message_numbers, self._sent_bytes = itertools.count(), 0
+        self.is_redundant: IsRedundant | None = None
         self.link = open_link(self.id, self._on_packet)
         every(loop, _SERVER_HELLO_PERIOD_S if hello.serves else _HELLO_PERIOD_S, self._say_hello)
 
@@ -124,11 +126,16 @@ class MeshTransport:
             self.filter.drop("over_limit", "messages arrive faster than they can be handled")
         else:
             self._backlog.append(message)
-            self._loop.call_soon_threadsafe(self._handle_next)
+            if not self._is_loop_woken:
+                self._is_loop_woken = True
+                self._loop.call_soon_threadsafe(self._handle_backlog)
 
-    def _handle_next(self) -> None:
-        sender, data, link_sample = self._backlog.popleft()
-        self.filter.receive(sender, data, partial(self._deliver, sender, link_sample))
+    def _handle_backlog(self) -> None:
+        self._is_loop_woken = False
+        for _ in range(len(self._backlog)):
+            sender, data, link_sample = self._backlog.popleft()
+            deliver = partial(self._deliver, sender, link_sample)
+            self.filter.receive(sender, data, deliver, self.is_redundant)
 
     def _deliver(self, member: int, link_sample: LinkSample, message: Message) -> None:
         if isinstance(message, Hello):

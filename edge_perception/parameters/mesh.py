@@ -89,6 +89,12 @@ class ServerSettings:
 
 @dataclass(frozen=True)
 class StationSettings:
+    second_opinion: str = parameter(
+        Text(),
+        "auto",
+        "The classifier for candidates' pictures: `auto` for the shipped one, a head's file, "
+        "or `none`.",
+    )
     ray_address: str = parameter(
         Text(), "", "A Ray cluster whose actors run the model: `auto` or `HOST:PORT`."
     )

@@ -14,6 +14,7 @@ _RENEW_AFTER_S, _BETTER_BY = 10.0, 0.05
 _PER_S, _MAX_IN_A_FRAME = 20, 4
 _CONTEXT, _MIN_CONTEXT = 2.5, 1.7  # times the box's longer side; the classifier looks at 1.6
 _MIN_SIDE = 64
+_AT_EDGE = 0.7  # lowers a score, so that a picture of the whole person follows
 
 
 class ThumbnailCutter:
@@ -27,9 +28,12 @@ class ThumbnailCutter:
         self._allowed = min(self._allowed + (now - self._allowed_at) * _PER_S, _MAX_IN_A_FRAME)
         self._allowed_at = now
         self._cut = {t: cut for t, cut in self._cut.items() if now - cut[1] < _RENEW_AFTER_S}
+        margins = (found.boxes[:, 2:] - found.boxes[:, :2]) * (_MIN_CONTEXT - 1) / 2
+        room = np.minimum(found.boxes[:, :2], frame.size - found.boxes[:, 2:])
+        scores = found.scores * np.where((room < margins).any(axis=1), _AT_EDGE, 1)
         due = [
             (track in self._cut, -score, track, box)
-            for box, score, _, track in found.rows()
+            for (box, _, _, track), score in zip(found.rows(), scores.tolist(), strict=True)
             if track != UNTRACKED and score >= self._cut.get(track, (-1, 0))[0] + _BETTER_BY
         ]
         thumbnails = []

@@ -26,6 +26,10 @@ class CdrReader:
     def uint8(self) -> int:
         return self._take(1)[0]
 
+    def uint16(self) -> int:
+        self._offset += -self._offset % 2
+        return struct.unpack(self._order + "H", self._take(2))[0]
+
     def int32(self, code: str = "i") -> int:
         self._offset += -self._offset % 4
         return struct.unpack(self._order + code, self._take(4))[0]
@@ -36,6 +40,10 @@ class CdrReader:
     def uint64(self) -> int:
         self._offset += -self._offset % 8
         return struct.unpack(self._order + "Q", self._take(8))[0]
+
+    def doubles(self, count: int) -> tuple[float, ...]:
+        self._offset += -self._offset % 8
+        return struct.unpack(f"{self._order}{count}d", self._take(8 * count))
 
     def octets(self) -> memoryview:
         return self._take(self.uint32())

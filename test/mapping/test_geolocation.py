@@ -9,6 +9,7 @@ from edge_perception.errors import UserError
 from edge_perception.imaging.camera import OPTICAL_TO_BODY, CameraCalibration, rotation_from_angles
 from edge_perception.imaging.detections import Detections
 from edge_perception.ipc import DetectorStatus
+from edge_perception.mapping.distances import offset_places
 from edge_perception.mapping.geolocation import geolocate
 from edge_perception.mapping.locator import DetectionLocator, StampedDetections
 from edge_perception.mapping.navigation import Navigation, NoPositionError
@@ -179,3 +180,11 @@ def test_a_frozen_picture_is_located_where_it_was_taken_until_the_camera_leaves(
     assert {east for tick, east in places.items() if tick < 40} == {4.0}
     assert (20 in places) == (not speed and not turn_rate)
     assert 45 in places  # the picture has come back
+
+
+@pytest.mark.parametrize("place", [HOME, (0, 179.999), (-45, -180), (90, 0)])
+def test_offsets_agree_with_pymap3d(place):
+    east, north, up = np.array([[5000.0, -700, 0], [0, 700, -30], [0, 0, 0]])
+    ours = pymap3d.geodetic2ecef(*offset_places(*place, east, north), up)
+    theirs = pymap3d.geodetic2ecef(*pymap3d.enu2geodetic(east, north, up, *place, 0)[:2], up)
+    assert np.abs(np.subtract(ours, theirs)).max() < 0.01

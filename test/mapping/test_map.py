@@ -175,3 +175,23 @@ def test_malformed_updates_are_refused_and_leave_the_map_intact(seed):
     assert any("a" in target.seen_by for target in swarm.map_of("b"))
     with pytest.raises(BadMessageError, match="is not a mission's id"):
         b.on_message(5, MemberStatus("../../etc/passwd"))
+
+
+def test_a_drone_that_skips_redundant_messages_still_gets_the_whole_map():
+    swarm = SimulatedSwarm("abc", loss=0.2)
+    drone, skipped = swarm.members["c"], []
+    handle, drone.wants_boxes = drone.on_message, lambda: False
+
+    def on_message(member, message):
+        skipped.append(drone.is_redundant(member, message))
+        if not skipped[-1]:
+            handle(member, message)
+
+    drone.on_message = on_message
+    for name, east in (("a", 0), ("b", 100)):
+        swarm.cameras[name] = between(0, 20, lambda now, east=east: sighting(1, east + now))
+    swarm.run(19)
+    assert [target.in_view(swarm.clocks["c"]()) for target in swarm.map_of("c")] == [True, True]
+    swarm.run(5)
+    assert agrees(swarm)
+    assert 0.25 < sum(skipped) / len(skipped) < 0.6

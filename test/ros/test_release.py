@@ -64,7 +64,8 @@ class Swarm:
             rig.listen(FrameReport, f"/{drone}/frame_report")
             rig.listen(OffloadStatus, f"/{drone}/offload_status")
             rig.listen(Detection2DArray, f"/{drone}/peer_detections")
-        self._start("base", "ground-station", page_address=0, full_model_quality=1, **serving)
+        station = {"page_address": 0, "full_model_quality": 1, "second_opinion": "none"}
+        self._start("base", "ground-station", **station, **serving)
         for member in NAMES:
             rig.listen(TargetArray, f"/{member}/targets", LATCHED)
 

@@ -14,18 +14,22 @@ import pytest
 from edge_perception.msg import Advisory, TargetArray
 from geometry_msgs.msg import PoseStamped
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, NavSatFix
 from vision_msgs.msg import Detection2DArray
 from visualization_msgs.msg import MarkerArray
 
 from edge_perception.imaging.frame import Header
+from edge_perception.mapping.pictures import decode_picture
 from edge_perception.mesh.keys import Fleet
 from edge_perception.ros.adapters.headers import header_message
+from edge_perception.ros.adapters.target_array import TargetArrayWriter
+from edge_perception.tools.simulation.map_swarm import SimulatedSwarm
 from support.commands import run
 from support.rig import NO_GOVERNOR, image_of, renewed
 from support.rollouts import signed_spotter
 from support.scenes import RED, scene
-from support.swarm import HOME, east_of
+from support.swarm import HOME, east_of, picture, show, sighting
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 PICTURE = scene(((140, 50, 180, 90), RED))  # 4 m ahead, from 20 m up
@@ -38,6 +42,7 @@ class Autopilot:
     def __init__(self, rig):
         pose, self.fix = PoseStamped(), NavSatFix(latitude=HOME[0], longitude=HOME[1])
         pose.pose.position.z, self.fix.status.status = 20.0, 0
+        self.fix.position_covariance, self.fix.position_covariance_type = [9.0, *[0.0] * 8], 2
         k = [500.0, 0.0, 319.5, 0.0, 500.0, 239.5, 0.0, 0.0, 1.0]
         info = CameraInfo(width=640, height=480, k=k)
         messages = {
@@ -73,7 +78,30 @@ def command(rig, *words, status=0, ros=()):
     return process.log
 
 
-def test_a_drone_says_why_it_has_no_position_and_still_shares_its_boxes(rig, spotter):
+@pytest.mark.parametrize("name", ["a", "abcde", "drône"])
+def test_targets_are_serialised_as_rclpy_reads_them(name):
+    swarm, writer = SimulatedSwarm([name, "b"]), TargetArrayWriter()
+    member = swarm.members[name]
+    member.recorder.add_thumbnail(1, picture(0.8))
+    for drone, count in ((name, 3), ("b", 2)):
+        show(swarm, drone, 1, *(sighting(n, 9 * n)._replace(label="x" * n) for n in range(count)))
+    for _ in range(2):
+        member.decide(member.candidates()[0], "dismissed")
+        targets, now = swarm.map_of(name), swarm.clocks[name]()
+        data = writer.write(5, member.store.mission._replace(name=name), targets, now)
+        message = deserialize_message(data, TargetArray)
+        assert (message.mission_name, message.header.frame_id) == (name, "wgs84")
+        read = {each.id: each for each in (*message.targets, *message.dismissed)}
+        for target, each in ((target, read[target.id]) for target in targets):
+            for field in ("label", "status", "latitude", "longitude", "score", "uncertainty_m"):
+                assert getattr(each, field) == pytest.approx(getattr(target, field))
+            assert (tuple(each.aliases), tuple(each.seen_by)) == (target.aliases, target.seen_by)
+            assert (bytes(each.thumbnail), each.in_view) == (target.thumbnail, target.in_view(now))
+            assert each.last_seen_age_s == pytest.approx(now - target.seen_at)
+    assert (len(message.targets), len(message.dismissed)) == (1, 2)
+
+
+def test_a_drone_says_why_it_has_no_position_and_still_shares_its_boxes(rig, spotter, tmp_path):
     autopilot = Autopilot(rig)
     rig.listen(Detection2DArray, "/other/peer_detections")
     rig.member("mesh", "-r", "__ns:=/other")
@@ -91,6 +119,11 @@ def test_a_drone_says_why_it_has_no_position_and_still_shares_its_boxes(rig, spo
     autopilot.fix.status.status = 0
     rig.diagnostic("camera_info has had no message")
     assert map_on(rig, "targets", bool).targets == []
+
+    def listed():
+        return run("targets", "list", "--pictures", tmp_path / "pictures").stdout
+
+    assert "no position" in rig.until(lambda: "1 pictures" in (text := listed()) and text)
     reports, autopilot.silent = rig.received["frame_report"], {"pose"}
     rig.until(lambda: "no positions: pose is" in reports[-1].degraded)
 
@@ -111,6 +144,7 @@ def test_a_find_reaches_the_fleet_survives_kills_and_obeys_the_operator(rig, spo
         ["scout"],
         True,
     )
+    assert found.uncertainty_m == pytest.approx(2.45 * 3, abs=0.2)  # by the fix's covariance
     thumbnail = cv2.imdecode(np.frombuffer(found.thumbnail, np.uint8), cv2.IMREAD_COLOR)
     assert thumbnail[..., 2].mean() > 2 * thumbnail[..., 0].mean()
     rig.until(
@@ -143,6 +177,8 @@ def test_a_find_reaches_the_fleet_survives_kills_and_obeys_the_operator(rig, spo
     map_on(rig, "/base/targets", lambda m: m.mission_name == "north ridge" and m.targets)
     run("targets", "export", tmp_path / "old.csv", "--mission", 0)
     assert f"{found.id},person,dismissed" in (tmp_path / "old.csv").read_text()
+    assert "2 of the 2 members" in command(rig, "targets", "resume", 0, **as_operator)
+    assert map_on(rig, "targets", lambda m: not m.mission_name).dismissed[0].id == found.id
     command(rig, "keys", "revoke", fleet, "base")
     rig.diagnostic("dropped_revoked")
 
@@ -153,14 +189,21 @@ def test_the_page_in_a_browser(rig, spotter, tmp_path):
     rig.onboard(spotter)
     rig.member("mesh", drone_id=f"'{name}'", **DOWN)
     station = rig.member(
-        "ground-station", "-r", "__ns:=/base", full_model=spotter.folder, page_address=0
+        "ground-station",
+        *("-r", "__ns:=/base"),
+        full_model=spotter.folder,
+        page_address=0,
+        second_opinion=tmp_path / "missing.json",
     )
     map_on(rig, "/base/targets", lambda m: m.targets and m.targets[0].thumbnail)
     url = re.search(r"the map is at (http://127.0.0.1:\d+/)", station.log)[1]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     [drone] = json.load(direct.open(url + "state.json"))["drones"]
     assert (drone["name"], drone["model"]) == (name, "spotter")
+    [row] = json.load(direct.open(url + "review.json"))["rows"]
+    assert decode_picture(direct.open(url + row["pictures"][0]).read()).shape[0] >= 98
     for request, status in [
+        (urllib.request.Request(url + "review.json?page=-1"), 400),
         (urllib.request.Request(url, headers={"Host": "elsewhere.example"}), 403),
         (urllib.request.Request(url, b"x"), 501),
         (urllib.request.Request(url + "../__init__.py"), 404),
@@ -182,6 +225,7 @@ def test_the_page_in_a_browser(rig, spotter, tmp_path):
     page = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     assert "1 found" in page
     assert 'src="data:image/jpeg;base64,/9j/' in page
+    assert "no second opinion, so ranks are by the drones' scores alone" in page
     assert "&lt;img src=x" in page
     assert name not in page
 

@@ -114,6 +114,8 @@ class Rig:
     def member(self, command, *ros, **parameters):
         """Starts a command with parameters. A namespace in `ros` wins: rcl takes the first."""
         namespace = ["-r", f"__ns:={self.namespace}"]
+        if command == "ground-station":  # the classifier takes seconds to load
+            parameters.setdefault("second_opinion", "none")
         return self.start([*COMMAND, command, "--ros-args", *ros, *namespace, *rules(parameters)])
 
     def until(self, condition, meanwhile=lambda: None):

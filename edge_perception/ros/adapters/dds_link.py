@@ -1,6 +1,7 @@
 """Carries the mesh's packets over DDS, with a participant of its own on `mesh_domain_id`."""
 
 import struct
+import time
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +26,7 @@ except ImportError:  # Humble
     from rclpy.qos_event import PublisherEventCallbacks
 
 _WAIT_S = 0.2
+_BROADCAST_PAUSE_S = 0.06  # waking for each of a swarm's packets costs more than handling it
 _MAX_PACKETS_IN_A_ROW = 64  # from one topic
 
 
@@ -83,10 +85,16 @@ class DdsLink:
         self._context.try_shutdown()
 
     def _receive(self) -> None:
+        """Takes this member's own packets at once, and broadcasts in batches."""
+        (to_all, own), pause_ends = self._subscriptions, 0.0
         while not self._closed:
-            ready, _ = wait_for(self._context, self._subscriptions, (), _WAIT_S)
-            for subscription in ready:
-                for serialised in take_all(subscription, _MAX_PACKETS_IN_A_ROW):
+            pause_s = pause_ends - time.monotonic()
+            awaited, wait_s = ([own], pause_s) if pause_s > 0 else ([to_all, own], _WAIT_S)
+            for subscription in wait_for(self._context, awaited, (), wait_s)[0]:
+                taken = list(take_all(subscription, _MAX_PACKETS_IN_A_ROW))
+                if subscription is to_all and len(taken) < _MAX_PACKETS_IN_A_ROW:
+                    pause_ends = time.monotonic() + _BROADCAST_PAUSE_S
+                for serialised in taken:
                     packet = b""  # which is counted as malformed
                     with suppress(BadFrameError):
                         packet = bytes(cdr.CdrReader(serialised).octets())

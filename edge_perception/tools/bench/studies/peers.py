@@ -1,7 +1,8 @@
 """A real `mesh` process among 19 light peers in another network namespace, each with 10 tracks.
 
-It measures that process's traffic and CPU, and how soon maps agree after a partition. The peers'
-monotonic clock is ten minutes ahead.
+All search one area, and each peer has a glimpse with a picture every two seconds. It measures that
+process's traffic and CPU, and how soon maps agree after a partition. The peers' monotonic clock is
+ten minutes ahead.
 """
 
 import json
@@ -20,12 +21,14 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.serialization import deserialize_message
 from vision_msgs.msg import Detection2DArray
 
+from edge_perception.errors import UserError
 from edge_perception.mesh.keys import Fleet
-from edge_perception.msg import TargetArray
+from edge_perception.msg import ModelLooks, TargetArray
+from edge_perception.ros.adapters.ipc_topics import to_ros
 from edge_perception.serialization.detections import write_detections
 from edge_perception.system.vitals import cpu_seconds
 from edge_perception.tools.bench import light_peers, networks
-from edge_perception.tools.bench.light_peers import HOME, PEERS, TRACKS, boxes
+from edge_perception.tools.bench.light_peers import HOME, MATRIX, PEERS, TRACKS, boxes, looks_at
 from edge_perception.tools.bench.report import Report
 from edge_perception.tools.bench.setup import Setup
 from edge_perception.tools.demo.simulated_drone import HoverTelemetry
@@ -41,14 +44,15 @@ class DroneInputs:
         rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
         self.node, self.count = rclpy.create_node("bench"), TRACKS
         self.maps, self.values = list[tuple[float, Any]](), dict[str, str]()
-        matrix = np.array([[500.0, 0, 320], [0, 500, 240], [0, 0, 1]])
-        self._telemetry = HoverTelemetry(self.node, "", (*HOME, 30), yaw_deg=0, matrix=matrix)
+        self._telemetry = HoverTelemetry(self.node, "", (*HOME, 30), yaw_deg=0, matrix=MATRIX)
         self._detections = self.node.create_publisher(Detection2DArray, "detections", 5)
         self.node.create_subscription(
             TargetArray, "targets", lambda data: self.maps.append((time.time(), data)), 1, raw=True
         )
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 5)
         self.node.create_timer(1 / 30, self._publish)
+        looks = self.node.create_publisher(ModelLooks, "_ipc/model_looks", 5)
+        self.node.create_timer(0.4, lambda: looks.publish(to_ros(looks_at(time.time()))))
         self._executor = rclpy.executors.SingleThreadedExecutor()
         self._executor.add_node(self.node)
 
@@ -114,6 +118,8 @@ def _measure(link: networks.RadioLink, pid: int, peers: ChildProcess) -> dict[st
     drone.spin(_MEASURED_S)
     names = "payload, kbit/s", "on the wire, out", "on the wire, in", "% of a core"
     row.update(zip(names, (_counters(drone, pid) - before) / _MEASURED_S, strict=True))
+    if drone.values["coverage"] != "ok" or drone.values["search_area"] == "none":
+        raise UserError(f"the drone took no part in the search: {drone.values['search']}")
     for seconds in _OUTAGES_S:
         link.set(loss=100)
         drone.count += 1
