@@ -54,9 +54,6 @@ class DroneSearch:
     def add_looks(self, looks: ModelLooks) -> None:
         self._pending.append((self.search.clock(), looks))
 
-    def tick(self, stamp_s: float, calibration: GetCalibration) -> None:
-        self.update(calibration)
-
     def update(self, calibration: GetCalibration) -> None:
         now = self.search.clock()
         while self._pending and now - self._pending[0][0] >= _POSE_DELAY_S:
