@@ -27,6 +27,7 @@ _ENOUGH_SHARE = 0.5  # of the planned chance: ground with less is searched again
 _MIN_ARRIVAL_M, _ARRIVAL_SHARE = 3.0, 0.1  # of the lanes' spacing
 _RETRY_S, _BLIND_AFTER_S = 2.0, 10.0
 _TAKE_OVER_MARGIN_M = 50.0
+_BETWEEN_LEGS = Plan(WAITING, "choosing the next leg")
 
 
 class LegPlanner:
@@ -41,7 +42,7 @@ class LegPlanner:
         self._leg: Leg | None = None
         self._sweep: Sweep | None = None  # as it was when the leg was claimed
         self._sweeping_since = math.inf
-        self._idle, self._retry_at = Plan(WAITING, ""), -math.inf
+        self._idle, self._retry_at = _BETWEEN_LEGS, -math.inf
 
     def release(self) -> None:
         self._leg, self.claim, self._sweeping_since = None, None, math.inf
@@ -86,7 +87,7 @@ class LegPlanner:
             self._leg = lanes.choose(at, kept, 0, 1) if len(kept) < len(claims) else None
         if self._leg:
             self.claim, self._sweep = lanes.claim_of(self._leg), situation.sweep
-            self._retry_at = -math.inf
+            self._idle, self._retry_at = _BETWEEN_LEGS, -math.inf
         elif lanes.has_work():
             self._idle = Plan(WAITING, "other drones have claimed all the ground that is left")
         else:
@@ -125,18 +126,13 @@ class LegPlanner:
         near = max(_MIN_ARRIVAL_M, _ARRIVAL_SHARE * lanes.spacing)
         if abs(at[1] - ends[0][1]) <= near and past_start <= near:
             self._sweeping_since = min(self._sweeping_since, situation.now)
-        self.distance = (
-            round(math.dist(at, ends[0]), 1) if self._sweeping_since == math.inf else 0.0
-        )
-        self.is_blind |= (
-            situation.now - max(self._sweeping_since, situation.looked_at) > _BLIND_AFTER_S
-        )
         if self._sweeping_since == math.inf:
+            self.distance = round(math.dist(at, ends[0]), 1)
             return Plan(TRANSIT, f"to lane {leg.lane + 1}", start)
-        if past_end >= -near:
-            self.is_blind |= situation.looked_at < self._sweeping_since - _BLIND_AFTER_S
-            return None
-        return Plan(SWEEP, f"along lane {leg.lane + 1}", end)
+        self.distance, is_over = 0.0, past_end >= -near
+        if situation.now - situation.looked_at > _BLIND_AFTER_S:
+            self.is_blind |= is_over or situation.now - self._sweeping_since > _BLIND_AFTER_S
+        return None if is_over else Plan(SWEEP, f"along lane {leg.lane + 1}", end)
 
     def _peers(self) -> list[PeerState]:
         return [peer for _, peer in self._roster.peers.values()]

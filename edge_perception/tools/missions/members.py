@@ -80,9 +80,9 @@ class Drone(Member):
         self._is_flying = True
         self._every(1 / settings.world.fps, self._fly)
 
-    def stop_flying(self) -> None:
-        """Ends the frames. The radio goes on."""
-        self._is_flying = False
+    def land_at(self, position: np.ndarray) -> None:
+        """Ends the frames, and takes no time. The radio goes on."""
+        self._is_flying, self.position = False, position
 
     def _fly(self) -> None:
         if not self._is_flying:

@@ -84,10 +84,10 @@ class SimulatedMission:
                 return
 
     def outcome(self) -> Outcome:
-        """Lets the last messages arrive, and scores the station's map."""
+        """Brings the drones back, lets the last messages arrive, and scores the station's map."""
         minutes, people = self.world.now / 60, len(self._scene.people) or math.nan
         for drone in self.drones:
-            drone.stop_flying()
+            drone.land_at(self.station.position)
         self.world.run(_SETTLE_S)
         findings, progress = (
             self.truth.score(self.station.map.candidates()),
