@@ -11,7 +11,7 @@ import typer
 from edge_perception.cli.ros import run_then_exit
 from edge_perception.errors import UserError
 from edge_perception.system.files import written_atomically
-from edge_perception.system.terminal import warn
+from edge_perception.system.terminal import say, warn
 
 if TYPE_CHECKING:
     from edge_perception.mapping.fusion import Target
@@ -138,6 +138,7 @@ def export(
 def _decide(ids: Sequence[str], status: str, synchronizer: MapSynchronizer) -> str:
     targets = [synchronizer.find(id_) for id_ in ids]
     for target in targets:
+        say(_describe(target))  # what the decision covers, which may be more than the page showed
         synchronizer.decide(target, status)
     return f"{status} {', '.join(id_.strip().lower() for id_ in ids)}"
 

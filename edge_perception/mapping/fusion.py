@@ -105,7 +105,7 @@ class TargetFusion:
 
     def update(self, changed: Iterable[Key]) -> list[Target]:
         """Takes the records that have changed or are gone. Returns the targets that are renewed."""
-        changed, grouped = list(changed), self._grouped
+        changed, grouped = self._with_linked(changed), self._grouped
         keys = grouped.update(
             changed, self._looks([k for k in changed if k in self._store.records])
         )
@@ -118,6 +118,16 @@ class TargetFusion:
             else:
                 self.targets.pop(key, None)
         return [self.targets[key] for key in keys if key in self.targets]
+
+    def _with_linked(self, changed: Iterable[Key]) -> set[Key]:
+        """Adds the records that they are or were linked to, whose looks depend on them."""
+        keys, looks, records = set(changed), self._grouped.looks, self._store.records
+        for key in list(keys):
+            if key in looks:
+                keys.update(looks[key].links)
+            if key in records and isinstance(record := records[key][0], TrackRecord):
+                keys.update(record.links)
+        return keys
 
     def _looks(self, keys: Sequence[Key]) -> list[Look]:
         places = []

@@ -14,6 +14,7 @@ from edge_perception.mapping.entries import (
     OperatorDecision,
     Opinion,
     Review,
+    TrackRecord,
     run_of,
 )
 from edge_perception.mapping.store import MissionStore
@@ -31,11 +32,19 @@ class Verdict(NamedTuple):
     is_exact: bool  # a released member's decision names only one of its target's records
 
 
+class View(NamedTuple):
+    """When one camera had a record in view."""
+
+    key: Key
+    run: tuple[int, str]
+    span: tuple[int, int]
+
+
 class Look:
     __slots__ = (
         *("at", "error", "first", "is_glimpse", "jitter", "key", "kind", "links", "opinion"),
         *("order", "outgrew_dismissal", "pictures", "record", "run", "seen_at", "seen_s", "share"),
-        *("strength", "verdict", "walked"),
+        *("strength", "verdict", "views", "walked"),
     )
 
     def __init__(self, store: MissionStore, key: Key, at: Point, first: Point) -> None:
@@ -52,6 +61,12 @@ class Look:
         else:
             self.is_glimpse, self.share, tenths = False, 100, record.span[1] - record.span[0]
             self.links = record.links
+        # Its own, and those of the records that other drones match with it at this moment.
+        self.views = [View(key, self.run, record.span)]
+        for link in self.links if record.live else ():
+            other, _ = store.records.get(link, (None, 0))
+            if isinstance(other, TrackRecord) and other.live and key in other.links:
+                self.views.append(View(link, (run_of(link[0]), store.name_of(link[0])), other.span))
         self.seen_s = min(max(tenths / 10, _MIN_SEEN_S), _MAX_SEEN_S)
         self.strength = record.score * (100 + self.share) / 200
         self.pictures = [store.pictures[key]] if key in store.pictures else []

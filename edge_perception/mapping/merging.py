@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from edge_perception.mapping.distances import gate
 from edge_perception.mapping.entries import DISMISSED
-from edge_perception.mapping.looks import CLEARLY_STRONGER, Look, Verdict
+from edge_perception.mapping.looks import CLEARLY_STRONGER, Look, Verdict, View
 
 _MIN_OVERLAP = 3  # tenths of a second in one picture, which prove that two records are two objects
 _SAME_BIAS_TENTHS = 300  # for this long, a drone's errors of position and attitude stay alike
@@ -23,18 +23,18 @@ def are_linked(a: Look, b: Look) -> bool:
     return a.key in b.links or b.key in a.links
 
 
-def seen_together(a: Look, b: Look) -> bool:
+def seen_together(a: View, b: View) -> bool:
     """Whether one camera had both in view."""
-    if a.run != b.run:
+    if a.run != b.run or a.key == b.key:
         return False
-    (a_began, a_ended), (b_began, b_ended) = a.record.span, b.record.span
+    (a_began, a_ended), (b_began, b_ended) = a.span, b.span
     shared = min(a_ended, b_ended) - max(a_began, b_began)
     return shared >= _MIN_OVERLAP or shared in (a_ended - a_began, b_ended - b_began)
 
 
 def may_join(later: Look, earlier: Look) -> bool:
     """Whether a drone has linked them, or one began where the other ended or stands still."""
-    if later.kind != earlier.kind or seen_together(later, earlier):
+    if later.kind != earlier.kind or seen_together(later.views[0], earlier.views[0]):
         return False
     if are_linked(later, earlier):
         return True
@@ -52,7 +52,8 @@ def preference(later: Look, earlier: Look) -> tuple[object, ...]:
 def fits(look: Look, group: Sequence[Look]) -> bool:
     """Whether a look can be added to the earlier looks of a target."""
     looks = [*group, look]
-    if any(seen_together(look, other) for other in group) or not _share_a_verdict(looks):
+    pairs = ((a, b) for other in group for a in look.views for b in other.views)
+    if any(seen_together(*pair) for pair in pairs) or not _share_a_verdict(looks):
         return False
     resting = _resting(looks)
     return _covers(_strongest(resting)[0], resting)
