@@ -8,6 +8,7 @@ import pytest
 
 from edge_perception.cli.ros import missing_ros
 from edge_perception.inference.catalog import find_bundle
+from edge_perception.inference.crop_classifier import CropClassifier
 from edge_perception.system.dds import isolate_dds
 from edge_perception.tools.sample_clip import sample_clip
 from support.bags import write_bag
@@ -107,6 +108,17 @@ def detr():
 @pytest.fixture(scope="session")
 def shipped():
     return find_bundle("person-small", print)
+
+
+@pytest.fixture(scope="session")
+def aerial():
+    return find_bundle("person-aerial", print)
+
+
+@pytest.fixture(scope="session")
+def crop_classifier():
+    with download_lock():
+        return CropClassifier.load()
 
 
 @pytest.fixture(scope="session")

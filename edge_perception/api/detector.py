@@ -35,6 +35,7 @@ class Detector:
         classes: The labels to keep; by default, all.
         rotation: The clockwise rotation that makes images upright. Boxes stay in the given pixels.
         tiles, tile_scale, tile_overlap, backend, precision: As the detector node's parameters.
+        second_opinion: Whether the crop classifier rescores people. It drops no box.
 
     Raises:
         UserError: An option is invalid, or the model can't be loaded.
@@ -55,8 +56,10 @@ class Detector:
         tile_overlap: float = DetectorSettings.tile_overlap,
         backend: str = "auto",
         precision: str = "auto",
+        second_opinion: bool = False,
     ) -> None:
         # Not at the top, since ONNX is slow to import.
+        from edge_perception.inference.crop_classifier import CropClassifier
         from edge_perception.perception.loading import load_model, thumbnail_pixels
         from edge_perception.perception.offline import OfflineDetector
 
@@ -70,7 +73,10 @@ class Detector:
         self._settings, self._frame_options = settings, (rotation, thumbnail_pixels(settings))
         runner = load_model(settings, usable_cpus(), log.info)
         self._labels, self._has_threshold = runner.bundle.labels, threshold is not None
-        self._new_stream = partial(OfflineDetector, runner)  # each has its own state
+        threads = len(usable_cpus())
+        classifier = CropClassifier.load(threads=threads, say=log.info) if second_opinion else None
+        # Each stream has its own state.
+        self._new_stream = partial(OfflineDetector, runner, classifier=classifier)
         self._untracked = self._new_stream(settings, track=False)
         self._lock = threading.RLock()
         self._last_id, self._problem = 0, ""

@@ -33,6 +33,7 @@ def detect(
     tiles: options.Tiles = False,
     tile_scale: options.TileScale = DEFAULTS.tile_scale,
     tile_overlap: options.TileOverlap = DEFAULTS.tile_overlap,
+    second_opinion: options.SecondOpinion = False,
 ) -> None:
     """Run the model on every frame of a recording or a camera. Needs no ROS."""
     from edge_perception import Detections, Detector, SourceFrame, open_source
@@ -55,7 +56,9 @@ def detect(
 
     settings: dict[str, Any] = {"threshold": threshold, "backend": backend, "precision": precision}
     settings |= {"tiles": tiles, "tile_scale": tile_scale, "tile_overlap": tile_overlap}
-    detector = Detector(model, classes=classes, rotation=rotation, **settings)
+    detector = Detector(
+        model, classes=classes, rotation=rotation, second_opinion=second_opinion, **settings
+    )
     stop, counts = stop_on_signals(), Counter[str]()
 
     def run(frame: SourceFrame) -> tuple[SourceFrame, Detections]:

@@ -7,7 +7,7 @@ import typer
 
 from edge_perception.cli import options
 from edge_perception.errors import UserError
-from edge_perception.inference.known_models import DETR, SHIPPED
+from edge_perception.inference.known_models import DEFAULT_MODEL, DETR
 from edge_perception.parameters.declaration import updated
 from edge_perception.system.terminal import say, warn
 from edge_perception.tools.training.recipe import Budget, Recipe, TrainingInput
@@ -39,7 +39,7 @@ def distill(
     tiles: options.Tiles = False,
     start_from: Annotated[
         str, typer.Option(help="A model that this command made, or `nothing`.")
-    ] = SHIPPED,
+    ] = DEFAULT_MODEL,
     keep: Annotated[float, typer.Option(min=0, max=1, help="That model's final share.")] = 0.5,
     size: Annotated[str, typer.Option(help="The model's input size.")] = "640x480",
     steps: Annotated[int, typer.Option(min=0, help="Training steps before pruning.")] = 500,
@@ -47,6 +47,17 @@ def distill(
         str, typer.Option(help="What to prune to: 4ms, in INT8 on one thread here, or 80%.")
     ] = "100%",
     tune_steps: Annotated[int, typer.Option(min=0, help="Training steps after pruning.")] = 1000,
+    window_steps: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help="Training steps of the window network. With 0, the model has none.",
+            show_default="1000 if the starting model has one, else 0",
+        ),
+    ] = None,
+    crops: Annotated[
+        int, typer.Option(min=0, max=100_000, help="Also fit the crop classifier, on so many.")
+    ] = 0,
     recall: Annotated[
         float, typer.Option(min=0.5, max=1, help="The share of boxes that an early exit must keep.")
     ] = 0.95,
@@ -99,6 +110,8 @@ def distill(
         steps=steps,
         budget=_parse_budget(budget),
         tune_steps=tune_steps,
+        window_steps=window_steps,
+        crops=crops,
         recall=recall,
         seed=seed,
         device=device,

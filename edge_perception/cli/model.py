@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from edge_perception.cli import options
+from edge_perception.cli.model_recall import recall
 from edge_perception.cli.options import DEFAULTS
 from edge_perception.errors import UserError
 from edge_perception.parameters.declaration import updated
@@ -14,11 +15,12 @@ from edge_perception.system.terminal import printable, say, warn, with_progress
 from edge_perception.system.threads import usable_cpus
 
 if TYPE_CHECKING:
-    from edge_perception.inference.bundle import Bundle
+    from edge_perception.inference.bundle import Bundle, Stage, Windows
 
 app = typer.Typer(
     help="Import, inspect, quantise, build, check and sign models.", no_args_is_help=True
 )
+app.command()(recall)
 _HELD_OUT_EVERY = 4
 _MIN_AGREEMENT = {"fp32": 0.99, "fp16": 0.95, "bf16": 0.95, "int8": 0.85}
 
@@ -136,6 +138,7 @@ def evaluate(
     tiles: options.Tiles = False,
     tile_scale: options.TileScale = DEFAULTS.tile_scale,
     tile_overlap: options.TileOverlap = DEFAULTS.tile_overlap,
+    second_opinion: options.SecondOpinion = False,
 ) -> None:
     """Give a model's COCO average precision on labelled pictures, with no tracking."""
     from edge_perception import Detector
@@ -148,7 +151,13 @@ def evaluate(
     recording.progress = with_progress
     settings: dict[str, Any] = {"threshold": threshold, "backend": backend, "precision": precision}
     settings |= {"tiles": tiles, "tile_scale": tile_scale, "tile_overlap": tile_overlap}
-    result = score(Detector(model, **settings), recording, labels, max_boxes=max_boxes, **scoring)
+    result = score(
+        Detector(model, second_opinion=second_opinion, **settings),
+        recording,
+        labels,
+        max_boxes=max_boxes,
+        **scoring,
+    )
     print(printable(str(result)))
 
 
@@ -243,6 +252,13 @@ def sign(
     print(printable(f"signed {out or bundle.folder}: {bundle.name} {bundle.hash[:8]}"))
 
 
+def _file_rows(bundle: "Bundle", part: "Stage | Windows") -> list[tuple[str, str]]:
+    paths = {variant: bundle.verified_file(part, variant) for variant in part.files}
+    return [
+        (f"  {v}", f"{path.name}, {path.stat().st_size / 1e6:.1f} MB") for v, path in paths.items()
+    ]
+
+
 def _print_bundle(bundle: "Bundle") -> None:
     spec, labels = bundle.input, [label for label in bundle.labels if label]
     input_text = f"{spec.width}x{spec.height}, {spec.resize}"
@@ -263,9 +279,12 @@ def _print_bundle(bundle: "Bundle") -> None:
         text += f", NMS at IoU {exit_spec.nms_iou:g}" if exit_spec.nms_iou is not None else ""
         if stage is not bundle.stages[-1]:
             text += ", doubt {:g} to {:g}".format(*exit_spec.doubt)
-        rows.append(("stage", text))
-        for variant in stage.files:
-            path = bundle.verified_file(stage, variant)
-            rows.append((f"  {variant}", f"{path.name}, {path.stat().st_size / 1e6:.1f} MB"))
+        rows += [("stage", text), *_file_rows(bundle, stage)]
+    if windows := bundle.windows:
+        text = f"up to {windows.limit}, around boxes of up to {windows.max_box} pixels"
+        rows += [("windows", text), *_file_rows(bundle, windows)]
+    if measured := bundle.recall:
+        pairs = zip(measured.overall, measured.sizes, strict=True)
+        rows.append(("recall", ", ".join(f"{share:.0%} at {size:g} px" for share, size in pairs)))
     for name, value in rows:
         print(printable(f"{name:<9}{value}"))

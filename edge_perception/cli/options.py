@@ -73,6 +73,9 @@ Classes = Annotated[str, typer.Option(help="The labels to keep: person,dog")]
 Tiles = Annotated[bool, typer.Option("--tiles", help="Split large frames into overlapping tiles.")]
 TileScale = Annotated[float, typer.Option(help=_detector_help("tile_scale"))]
 TileOverlap = Annotated[float, typer.Option(help=_detector_help("tile_overlap"))]
+SecondOpinion = Annotated[
+    bool, typer.Option("--second-opinion", help="Rescore people with the crop classifier.")
+]
 FleetFolder = Annotated[Path, typer.Option(help="The folder that `keys init` made.")]
 ClassAliases = Annotated[
     list[str] | None, typer.Option(help="Count one class as another: pedestrian=person")

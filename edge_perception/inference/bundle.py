@@ -59,15 +59,23 @@ class Exit(Struct, frozen=True):
 
 
 class Windows(Struct, frozen=True):
-    """The input of a stage that looks only at squares around the uncertain boxes."""
+    """A network that looks only at squares around a two-stage model's small uncertain boxes."""
 
-    name: str  # of the tensor: uint8, BGR, NHWC
+    files: Mapping[str, str]  # as a stage's
+    input: str  # the name of a tensor: uint8, BGR, NHWC
+    output: str
     size: Annotated[int, Meta(ge=8, le=512)]  # the side that each square is scaled to
     # A square's side is this many times its box's longer one, plus a margin in the input's pixels.
     context: Annotated[float, Meta(ge=1, le=16)]
     margin: Annotated[float, Meta(ge=0, le=MAX_SIDE)]
+    max_box: _Side  # a longer uncertain box calls for the final stage instead
     limit: Annotated[int, Meta(ge=1, le=256)]  # for one picture
-    weight: _Fraction  # of the window's score, in a geometric mean with the earlier exit's
+    weight: _Fraction  # of a window's box and score, in a mean with those that the stages gave
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        """That of all the windows that one picture can have."""
+        return self.limit, self.size, self.size, 3
 
 
 class Recall(Struct, frozen=True):
@@ -91,11 +99,6 @@ class Stage(Struct, frozen=True):
     name: str
     files: Mapping[str, str]  # by variant: fp32, int8 or uint8
     exit: Exit
-    windows: Windows | None = None
-
-    def __post_init__(self) -> None:
-        if bool(self.windows) != (self.exit.decoder == "window_logits"):
-            raise ValueError("`windows` and the decoder window_logits must be given together")
 
 
 class Bundle(Struct, frozen=True, dict=True):
@@ -110,12 +113,13 @@ class Bundle(Struct, frozen=True, dict=True):
     sha256: Mapping[str, Any]  # by file name
     manifest: Mapping[str, Any]  # as it was read
     hash: str  # of the manifest, and so of every file
+    windows: Windows | None = None
     recall: Recall | None = None
 
     def __post_init__(self) -> None:
-        if any(stage.windows for stage in (self.stages[0], *self.stages[:-1])):
-            raise ValueError("only the last of several stages can have `windows`")
-        for name in (name for stage in self.stages for name in stage.files.values()):
+        if self.windows and len(self.stages) != 2:
+            raise ValueError("a model with `windows` must have two stages")
+        for name in (name for part in self.parts for name in part.files.values()):
             if Path(name).name != name:
                 raise ValueError(f"{name!r} in `files` must be a file in the bundle's own folder")
             if name not in self.sha256:
@@ -128,17 +132,13 @@ class Bundle(Struct, frozen=True, dict=True):
         return self.stages[-1].exit.threshold
 
     @property
-    def windows(self) -> Windows | None:
-        return self.stages[-1].windows
-
-    @property
-    def picture_stages(self) -> tuple[Stage, ...]:
-        """The stages that work on the whole picture."""
-        return self.stages[:-1] if self.windows else self.stages
+    def parts(self) -> tuple[Stage | Windows, ...]:
+        """Everything that has files."""
+        return (*self.stages, self.windows) if self.windows else self.stages
 
     @property
     def variants(self) -> set[str]:
-        return set.intersection(*(set(stage.files) for stage in self.stages))
+        return set.intersection(*(set(part.files) for part in self.parts))
 
     @cached_property
     def quality(self) -> float:
@@ -148,10 +148,10 @@ class Bundle(Struct, frozen=True, dict=True):
         size *= 1 if variant == "fp32" else 4
         return min(max(round(28 + 20 * math.log10(size / 1e6)), 0), 100)
 
-    def verified_file(self, stage: Stage, variant: str | None) -> Path:
-        if variant is None or variant not in stage.files:
+    def verified_file(self, part: Stage | Windows, variant: str | None) -> Path:
+        if variant is None or variant not in part.files:
             raise UserError(f"{self.name} has no file for that precision")
-        path = self.folder / stage.files[variant]
+        path = self.folder / part.files[variant]
         if not path.is_file() or sha256_of(path) != self.sha256[path.name]:
             raise UserError(
                 f"{path} is missing, or doesn't match its SHA-256 in the manifest. "
@@ -160,7 +160,7 @@ class Bundle(Struct, frozen=True, dict=True):
         return path
 
     def verify_files(self) -> list[Path]:
-        return [self.verified_file(stage, name) for stage in self.stages for name in stage.files]
+        return [self.verified_file(part, name) for part in self.parts for name in part.files]
 
     def resolve_labels(self, classes: Collection[str], aliases: Aliases = ()) -> tuple[str, ...]:
         """Gives the model's own labels for `classes`. Raises UserError for one that it lacks."""
@@ -195,7 +195,8 @@ def read_bundle(folder: Path) -> Bundle:
 
 def write_bundle(folder: Path, manifest: Mapping[str, Any]) -> Bundle:
     """Adds the manifest, which may contain structs, to a folder of ONNX files."""
-    names = [name for stage in manifest["stages"] for name in stage["files"].values()]
+    parts = [*manifest["stages"], *filter(None, [to_builtins(manifest.get("windows"))])]
+    names = [name for part in parts for name in part["files"].values()]
     hashes = {name: sha256_of(folder / name) for name in names}
     whole = {"format_version": FORMAT_VERSION, **manifest, "sha256": hashes}
     (folder / MANIFEST).write_text(json.dumps(whole, indent=1, default=to_builtins) + "\n")

@@ -9,7 +9,7 @@ from edge_perception.inference.bundle import MANIFEST, Bundle, read_bundle
 from edge_perception.inference.known_models import DETR, SHIPPED
 from edge_perception.system.files import cache_folder, sha256_of, written_atomically
 
-_SHIPPED_FOLDER = Path(__file__).parents[1] / "models" / SHIPPED
+SHIPPED_FOLDER = Path(__file__).parents[1] / "models"
 _DETR_NAMES = (DETR, f"facebook/{DETR}")
 _CONVERSION_VERSION = 2  # increase it when a conversion changes, so that cached bundles are remade
 
@@ -21,16 +21,16 @@ def cached_folder(name: str) -> Path | None:
 
 def find_bundle(model: str, say: Callable[[str], None]) -> Bundle:
     """Opens a model by name or path. First use downloads a known model, or imports an ONNX file."""
-    if model.lower() == SHIPPED:
-        return read_bundle(_SHIPPED_FOLDER)
+    if model.lower() in SHIPPED:
+        return read_bundle(SHIPPED_FOLDER / model.lower())
     if folder := cached_folder(model):
-        return _read_or_create(folder, lambda draft: _download_detr(draft, say))
+        return read_bundle(_created(folder, lambda draft: _download_detr(draft, say)))
     path = bundle_folder(model)
     return _import_cached(path, say) if path.is_file() else read_bundle(path)
 
 
 def is_known(model: str) -> bool:
-    return model.lower() in (SHIPPED, *_DETR_NAMES)
+    return model.lower() in (*SHIPPED, *_DETR_NAMES)
 
 
 def bundle_folder(model: str) -> Path:
@@ -39,14 +39,19 @@ def bundle_folder(model: str) -> Path:
     if not model or not path.exists():
         raise UserError(
             f"model {model!r} is not a bundle's folder, an ONNX file or a known name "
-            f"({SHIPPED}, {DETR})"
+            f"({', '.join(SHIPPED)}, {DETR})"
         )
     return path.parent if path.name == MANIFEST else path
 
 
 def cached_bundle(key: str, write: Callable[[Path], None]) -> Bundle:
     """Opens the bundle that is cached under `key`, which `write` makes if it is missing."""
-    return _read_or_create(_cache_path(hashlib.sha256(key.encode()).hexdigest()[:32]), write)
+    return read_bundle(_created(_cache_path(hashlib.sha256(key.encode()).hexdigest()[:32]), write))
+
+
+def cached_file(name: str, write: Callable[[Path], None]) -> Path:
+    """The path of a cached ONNX file, which `write` makes if it is missing."""
+    return _created(Path(f"{_cache_path(name)}.onnx"), write)
 
 
 def _cache_path(name: str) -> Path:
@@ -74,14 +79,14 @@ def _import_cached(path: Path, say: Callable[[str], None]) -> Bundle:
     return cached_bundle(str([(file.name, sha256_of(file)) for file in input_files(path)]), write)
 
 
-def _read_or_create(folder: Path, write: Callable[[Path], None]) -> Bundle:
-    if not folder.is_dir():
+def _created(path: Path, write: Callable[[Path], None]) -> Path:
+    if not path.exists():
         try:
-            with written_atomically(folder) as draft:
+            with written_atomically(path) as draft:
                 write(draft)
         except OSError as error:
-            if not folder.is_dir():  # else another process has just made it
+            if not path.exists():  # else another process has just made it
                 raise UserError(
-                    f"can't write {folder}: {error.strerror}. XDG_CACHE_HOME moves the cache"
+                    f"can't write {path}: {error.strerror}. XDG_CACHE_HOME moves the cache"
                 ) from error
-    return read_bundle(folder)
+    return path

@@ -102,10 +102,10 @@ def grid_logits(size: Size, floor: float, table: np.ndarray) -> Candidates:
     return _best_class(boxes.T, 0.5 + 0.5 * np.tanh(columns[4:].T / 2))
 
 
-def window_logits(size: Size, floor: float, table: np.ndarray) -> Candidates:
-    """As grid_logits, with a row for each window, which is one cell. Every row is kept."""
+def window_logits(table: np.ndarray) -> Candidates:
+    """As grid_logits, for windows that are one cell each. Gives every row, in corners up to 1."""
     centres, halves = table[:, :2] + 0.5, np.exp(table[:, 2:4]) / 2
-    boxes = np.hstack([centres - halves, centres + halves]) * (size * 2)
+    boxes = np.hstack([centres - halves, centres + halves])
     return _best_class(boxes, 0.5 + 0.5 * np.tanh(table[:, 4:] / 2))
 
 
@@ -113,7 +113,7 @@ DECODERS: dict[str, Callable[..., Candidates]] = {
     decoder.__name__: decoder
     for decoder in (
         *(detr, rtdetr, rtdetr_scores, rtdetr_ranked, rtdetr_lists),
-        *(yolov5, yolox, yolov8, yolo_ranked, grid_logits, window_logits),
+        *(yolov5, yolox, yolov8, yolo_ranked, grid_logits),
     )
 }
 

@@ -1,4 +1,5 @@
 """The names that stand for a model without a path."""
 
-SHIPPED = "person-small"
+PERSON_AERIAL, PERSON_SMALL = SHIPPED = "person-aerial", "person-small"
+DEFAULT_MODEL = PERSON_SMALL
 DETR = "detr-resnet-50"

@@ -11,7 +11,7 @@ from edge_perception.imaging.detections import Detections
 from edge_perception.imaging.frame import Frame
 from edge_perception.imaging.labels import class_numbers
 from edge_perception.inference.bundle import Bundle, Exit
-from edge_perception.inference.decoders import DECODERS
+from edge_perception.inference.decoders import DECODERS, Candidates
 from edge_perception.inference.preprocessing import Layout
 
 MAX_DETECTIONS = 1000
@@ -30,11 +30,16 @@ class Postprocessor:
         self, exit_spec: Exit, tensors: list[np.ndarray], layout: Layout, frame: Frame, floor: float
     ) -> Detections:
         """Decodes the boxes from score `floor` up, best first. NaN raises FloatingPointError."""
-        boxes, scores, classes, count = DECODERS[exit_spec.decoder](layout[:2], floor, *tensors)
+        candidates = DECODERS[exit_spec.decoder](layout[:2], floor, *tensors)
+        return self.in_frame(self.ranked(candidates, exit_spec), layout, frame, floor)
+
+    def ranked(self, candidates: Candidates, exit_spec: Exit) -> Candidates:
+        """Suppresses overlapping boxes, and puts the best first. NaN raises FloatingPointError."""
+        boxes, scores, classes, count = candidates
         if count not in (None, len(self._labels)):
             raise self._wrong_labels(f"scores {count} classes")
         if not len(scores):
-            return _NOTHING
+            return candidates
         if not math.isfinite(np.add.reduce(scores) + np.add.reduce(boxes, None)):
             raise FloatingPointError
         if count is None and classes.max() >= len(self._labels):
@@ -43,10 +48,18 @@ class Postprocessor:
             rows = (-scores).argsort(kind="stable")
         else:
             rows = nms(boxes, scores, self._groups[classes], exit_spec.nms_iou, _MAX_CANDIDATES)
+        return Candidates(boxes.take(rows, 0), scores[rows], classes[rows], count)
+
+    def in_frame(
+        self, ranked: Candidates, layout: Layout, frame: Frame, floor: float
+    ) -> Detections:
+        """Turns the boxes from score `floor` up into detections, in the frame's own pixels."""
+        boxes, scores, classes, _ = ranked
+        if not len(scores):
+            return _NOTHING
         origin, extent, frame_size = _geometry(layout, frame.size)
-        boxes = undo_rotation((boxes.take(rows, 0) - origin) / extent, frame.rotation_deg)
+        boxes = undo_rotation((boxes - origin) / extent, frame.rotation_deg)
         boxes = np.minimum(np.maximum(boxes, 0), 1) * frame_size
-        scores, classes = scores[rows], classes[rows]
         found = Detections.of(boxes, scores, self._labels[classes])
         kept = self._reported[classes] & (scores >= floor)
         kept &= (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])

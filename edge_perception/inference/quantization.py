@@ -44,6 +44,10 @@ def measure_ranges(
 
 class Quantizer:
     def __init__(self, bundle: Bundle, frames: Sequence[Frame], say: Callable[[str], None]) -> None:
+        if bundle.windows:
+            raise UserError(
+                f"{bundle.name} has a window network, which only `distill` can quantise"
+            )
         self._bundle = bundle
         self._frames = frames
         self._say = say

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from edge_perception.imaging.detections import Detections
 from edge_perception.imaging.frame import Frame, Header
 from edge_perception.imaging.pictures import Interleaved
 from edge_perception.inference.backends import Engine, open_network
-from edge_perception.inference.bundle import Bundle
+from edge_perception.inference.bundle import Bundle, Exit
+from edge_perception.inference.decoders import DECODERS, Candidates
 from edge_perception.inference.postprocessing import Postprocessor
-from edge_perception.inference.preprocessing import fill_input, layout_of
+from edge_perception.inference.preprocessing import Layout, fill_input, layout_of
+from edge_perception.inference.windows import WindowRefiner
 
 # Candidates reach down to this share of the uncertain range's lower end, so that a score near that
 # end is known before it crosses.
@@ -28,6 +31,7 @@ class ExitResult:
     final: bool
     candidates: Detections  # the detections, and boxes down to a little below `doubt`
     doubt: tuple[float, float]  # the uncertain scores, at which the next stage may disagree
+    next_work: int = 1  # units until the next exit, for the whole batch; it varies with windows
 
     @property
     def has_uncertain_detections(self) -> bool:
@@ -86,6 +90,10 @@ class StagedRunner(Runner):
         self.network = open_network(bundle, engine, threads, cache, batch)
         self._postprocessor = Postprocessor(bundle)
         self.batch = self.network.batch
+        self._refiner = WindowRefiner(bundle, self.network) if bundle.windows else None
+        if self._refiner:  # a blank frame needs only the first stage, so warms up no other
+            list(self.network.run(self._pictures([self.blank_frame()])[1], self.background))
+            self.network.run_windows(self.background)
 
     def close(self) -> None:
         self.network.close()
@@ -93,23 +101,50 @@ class StagedRunner(Runner):
     def batch_exits(
         self, frames: Sequence[Frame], threshold: float | None, classes: Collection[str]
     ) -> Iterator[list[ExitResult]]:
+        try:
+            yield from self._exits(frames, threshold, classes)
+        except FloatingPointError:
+            raise UserError(f"{self.bundle.name} gave NaN on {self.engine}") from None
+
+    def _pictures(self, frames: Sequence[Frame]) -> tuple[Layout, np.ndarray]:
         layout = layout_of(self.bundle.input, frames[0])
         pictures = self.network.input((len(frames), layout.height, layout.width, 3))
         for picture, frame in zip(pictures, frames, strict=True):
             fill_input(picture, layout, frame)
-        for depth, outputs in enumerate(self.network.run(pictures, self.background)):
-            exit_spec, final = self.bundle.stages[depth].exit, depth == len(self.bundle.stages) - 1
+        return layout, pictures
+
+    def _exits(
+        self, frames: Sequence[Frame], threshold: float | None, classes: Collection[str]
+    ) -> Iterator[list[ExitResult]]:
+        (layout, pictures), post, refiner = (
+            self._pictures(frames),
+            self._postprocessor,
+            self._refiner,
+        )
+        outputs_by_stage = self.network.run(pictures, self.background)
+
+        def run_stage(exit_spec: Exit, floor: float) -> list[Candidates]:
+            decode = partial(DECODERS[exit_spec.decoder], layout[:2], floor)
+            return [post.ranked(each, exit_spec) for each in map(decode, *next(outputs_by_stage))]
+
+        ranked: list[Candidates] = []
+        for depth, stage in enumerate(self.bundle.stages):
+            exit_spec, final = stage.exit, depth == len(self.bundle.stages) - 1
             min_score = exit_spec.threshold if threshold is None else threshold
             doubt = min(exit_spec.doubt[0], min_score), max(exit_spec.doubt[1], min_score)
             floor = min_score if final else doubt[0] * _CANDIDATE_MARGIN
+            if refiner and final:
+                if any(map(refiner.needs_final_stage, ranked)):
+                    ranked = run_stage(exit_spec, min(floor, refiner.lowest_score))
+                refine = partial(refiner.refined, background=self.background)
+                ranked = [post.ranked(each, exit_spec) for each in map(refine, pictures, ranked)]
+            else:
+                ranked = run_stage(exit_spec, floor)
+            work = sum(map(refiner.work, ranked)) if refiner and not final else 1
             results = []
-            for index, frame in enumerate(frames):
-                tensors = [output[index] for output in outputs]
-                try:
-                    found = self._postprocessor.detections(exit_spec, tensors, layout, frame, floor)
-                except FloatingPointError:
-                    raise UserError(f"{self.bundle.name} gave NaN on {self.engine}") from None
+            for frame, candidates in zip(frames, ranked, strict=True):
+                found = post.in_frame(candidates, layout, frame, floor)
                 found = found.filtered(0, classes) if classes else found
                 reported = found if final else found.filtered(min_score)
-                results.append(ExitResult(reported, min_score, depth, final, found, doubt))
+                results.append(ExitResult(reported, min_score, depth, final, found, doubt, work))
             yield results

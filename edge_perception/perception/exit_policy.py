@@ -5,7 +5,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TypeVar
 
 from edge_perception.imaging.detections import Detections
 from edge_perception.imaging.frame import Frame
@@ -14,7 +13,6 @@ from edge_perception.inference.runner import ExitResult, Runner
 from edge_perception.perception.early_exit_gate import EarlyExitGate
 from edge_perception.perception.effort import FULL_EFFORT, Effort
 
-Result = TypeVar("Result")
 _RECENT_RUNS, _FULL_RUNS = 16, 60
 
 
@@ -80,12 +78,16 @@ class ExitPolicy:
         self._epoch = -1
 
     def expected(self, depth: int) -> float:
-        """Returns the seconds that a stage will probably stay under."""
+        """Returns the seconds that one unit of an exit's work will probably stay under."""
         return self._expected.get(depth, 0.0)
+
+    def expected_after(self, result: ExitResult) -> float:
+        """Returns the seconds that the next exit will probably need."""
+        return self.expected(result.depth + 1) * result.next_work
 
     def warm_up(self) -> None:
         """Learns the stages' times before the first frame."""
-        for _ in self._timed(self.runner.exits(self.runner.blank_frame())):
+        for _ in self._timed(self.runner.batch_exits([self.runner.blank_frame()], None, ())):
             pass
 
     def run(self, job: InferenceJob) -> Iterator[InferenceResult]:
@@ -97,7 +99,7 @@ class ExitPolicy:
             self._gate.reset()
         due, early = job.due, None
         runner = self.smaller.get(job.effort.input_scale, self.runner)
-        for result in self._timed(runner.exits(job.frame, job.threshold, job.classes)):
+        for (result,) in self._timed(runner.batch_exits([job.frame], job.threshold, job.classes)):
             if result.final:
                 self._last_final = job.arrival
                 yield InferenceResult(job, result, ExitReason.of_final_exit(result, run_to_final))
@@ -109,15 +111,15 @@ class ExitPolicy:
                 reason = ExitReason.KNOWN if result.has_uncertain_detections else ExitReason.SURE
                 yield InferenceResult(job, resolved, reason)
                 return
-            if due is not None and self._clock() + self.expected(result.depth + 1) > due:
+            if due is not None and self._clock() + self.expected_after(result) > due:
                 yield InferenceResult(job, result, ExitReason.DEADLINE)
                 if not run_to_final:
                     return
                 due = None
 
-    def _timed(self, results: Iterator[Result]) -> Iterator[Result]:
-        start, whole = self._clock(), 0.0
-        for depth, result in enumerate(results):
+    def _timed(self, exits: Iterator[list[ExitResult]]) -> Iterator[list[ExitResult]]:
+        start, whole, work = self._clock(), 0.0, 1
+        for depth, results in enumerate(exits):
             seconds = self._clock() - start
             whole += seconds
             if depth == len(self.runner.bundle.stages) - 1:
@@ -125,10 +127,11 @@ class ExitPolicy:
             if self.runner.engine != self._timed_on:
                 self._timed_on, self.fastest = self.runner.engine, seconds
                 self._recent.clear()
-            recent = self._recent[depth]
-            recent.append(seconds)
-            self._expected[depth] = sorted(recent)[(len(recent) - 1) * 7 // 8]
+            if work:
+                recent = self._recent[depth]
+                recent.append(seconds / work)
+                self._expected[depth] = sorted(recent)[(len(recent) - 1) * 7 // 8]
             if depth == 0:
                 self.fastest = min(self.fastest, seconds)
-            yield result
-            start = self._clock()
+            yield results
+            start, work = self._clock(), results[0].next_work

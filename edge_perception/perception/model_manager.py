@@ -11,7 +11,7 @@ from edge_perception.errors import UserError
 from edge_perception.imaging.frame import Frame
 from edge_perception.inference.bundle import read_bundle
 from edge_perception.inference.catalog import is_known
-from edge_perception.inference.known_models import SHIPPED
+from edge_perception.inference.known_models import DEFAULT_MODEL
 from edge_perception.inference.selection import open_cpu_fallback
 from edge_perception.mesh.keys import Identity
 from edge_perception.parameters.onboard import DetectorSettings, GovernorSettings
@@ -172,7 +172,7 @@ class ModelManager:
 
     def _fallback_model(self) -> str:
         name = self._loader.settings.fallback_model
-        automatic = "" if self.has_max_age else SHIPPED
+        automatic = "" if self.has_max_age else DEFAULT_MODEL
         return {"auto": automatic, "none": ""}.get(name.lower(), name)
 
     def _start_fallback(self, slow: ExitPolicy) -> bool:

@@ -90,7 +90,7 @@ class TilePolicy(ExitPolicy):
             elif not (run_to_final or any(r.has_uncertain_detections for r in narrowed)):
                 reason = ExitReason.SURE
                 break
-            elif not run_to_final and self._clock() + self.expected(results[0].depth + 1) > due:
+            elif not run_to_final and self._clock() + self.expected_after(results[0]) > due:
                 reason = ExitReason.DEADLINE
                 break
         self._seen_at[views] = job.arrival

@@ -3,7 +3,7 @@ import pytest
 
 from edge_perception.inference.backends import CPU_BACKENDS, Engine
 from edge_perception.inference.backends.onnxruntime import plain_session
-from edge_perception.inference.detr.conversion import REPOSITORY, REVISION
+from edge_perception.inference.detr.conversion import SOURCE
 from edge_perception.inference.runner import StagedRunner
 from edge_perception.inference.selection import available_engines
 from support.scenes import FIRST_WALKERS, frame_of, overlaps
@@ -39,7 +39,9 @@ def test_it_matches_transformers(request, detr, footage, rows):
 
     bgr = np.ascontiguousarray(footage[0][None, :rows])
     normalised = (bgr[..., ::-1] / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
-    reference = DetrForObjectDetection.from_pretrained(REPOSITORY, revision=REVISION).eval()
+    reference = DetrForObjectDetection.from_pretrained(
+        SOURCE.repository, revision=SOURCE.revision
+    ).eval()
     with torch.no_grad():
         expected = reference(torch.tensor(normalised).float().permute(0, 3, 1, 2))
     path = detr.verified_file(detr.stages[0], "fp32")

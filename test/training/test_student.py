@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch", reason="needs the `train` extra")
 from edge_perception.errors import UserError  # noqa: E402
 from edge_perception.inference.backends import CPU_BACKENDS, Engine, open_network  # noqa: E402
 from edge_perception.tools.training import mosaics, pruning, student, trainer  # noqa: E402
-from edge_perception.tools.training.architecture import STAGES, heads_of  # noqa: E402
+from edge_perception.tools.training.architecture import EXITS, heads_of  # noqa: E402
 from edge_perception.tools.training.examples import Example  # noqa: E402
 from edge_perception.tools.training.export import read_weights, write_student  # noqa: E402
 from edge_perception.tools.training.loss import detection_loss  # noqa: E402
@@ -34,7 +34,7 @@ def parameters(shipped, pictures):
 
 def exit_outputs(parameters, pictures):
     outputs = student.forward(parameters, pictures)
-    heads = [[outputs[head].flatten(2) for head in heads_of(stage)] for stage in STAGES]
+    heads = [[outputs[head].flatten(2) for head in heads_of(stage)] for stage in EXITS]
     return [torch.cat(maps, 2).permute(0, 2, 1).numpy() for maps in heads]
 
 
@@ -69,7 +69,7 @@ def test_a_known_class_keeps_its_scores_beside_a_new_one(shipped, parameters, pi
 
 
 def test_averaging_does_not_dilute_a_new_class():
-    first, tuned = student.initialise(2, 0), student.initialise(2, 1)
+    first, tuned = student.initialise(EXITS, 2, 0), student.initialise(EXITS, 2, 1)
     head = "final8_head.kernel"
     result = student.average(tuned, first, 0.25, [1])[head]
     assert torch.allclose(result[:5], 0.25 * first[head][:5] + 0.75 * tuned[head][:5], atol=1e-6)
@@ -82,7 +82,7 @@ def test_another_model_cannot_be_the_starting_model(spotter):
 
 
 def test_pruning_takes_the_dead_channels_first_and_then_changes_nothing(pictures):
-    parameters = student.initialise(1, 0)
+    parameters = student.initialise(EXITS, 1, 0)
     dead = torch.arange(0, 96, 6)
     parameters["body16_inner.gain"][dead] = 0
     scores = pruning.importance(
@@ -101,7 +101,7 @@ def test_pruning_takes_the_dead_channels_first_and_then_changes_nothing(pictures
 
 @pytest.mark.parametrize("share", [0.9, 0.5, 0.2])
 def test_pruning_meets_its_budget_and_keeps_the_early_exit_cheap(pictures, share):
-    parameters = student.initialise(1, 0)
+    parameters = student.initialise(EXITS, 1, 0)
     scores = pruning.importance(parameters, [parameters])
     narrow = pruning.prune(parameters, pruning.channels_to_keep(parameters, scores, share))
     whole, widths = pruning.cost(pruning.widths_of(parameters)), pruning.widths_of(narrow)
@@ -111,7 +111,7 @@ def test_pruning_meets_its_budget_and_keeps_the_early_exit_cheap(pictures, share
 
 
 def test_a_budget_that_no_student_meets_is_refused():
-    parameters = student.initialise(1, 0)
+    parameters = student.initialise(EXITS, 1, 0)
     with pytest.raises(UserError, match="--budget"):
         pruning.channels_to_keep(parameters, pruning.importance(parameters, [parameters]), 0.01)
 
@@ -134,12 +134,12 @@ def test_training_that_is_stopped_midway_reaches_the_same_weights(tmp_path, monk
     monkeypatch.setattr(trainer, "_SAVE_EVERY_S", 0)
     cv2.imwrite(str(path := tmp_path / "0.jpg"), scene((BOX, RED)))
     example = Example(path, (320, 240), 0, np.array([BOX]), np.array([0]), np.array([True]))
-    loop = trainer.Trainer(mosaics.Mosaics([[example]], 0), torch.device("cpu"), 2)
+    loop = trainer.Trainer(mosaics.Mosaics([[example]], 0), detection_loss, torch.device("cpu"), 2)
 
     def train(checkpoint, max_steps):
         monkeypatch.setattr(trainer, "with_progress", lambda steps, *_: islice(steps, max_steps))
         phase = trainer.Phase("training", 1, 5, (1, 0))
-        return loop.train(student.initialise(1, 0), phase, tmp_path / checkpoint)
+        return loop.train(student.initialise(EXITS, 1, 0), phase, tmp_path / checkpoint)
 
     whole, losses = train("whole", 5)
     assert train("stopped", 2)[1] == losses[:2]

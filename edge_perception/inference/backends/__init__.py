@@ -52,12 +52,16 @@ class Network(Protocol):
     """All of a bundle's stages, ready to run."""
 
     batch: int
+    windows: np.ndarray  # the input of the window network, if there is one; it has a fixed length
 
     def input(self, shape: tuple[int, ...]) -> np.ndarray:
         """A buffer to write the next input pictures into."""
 
     def run(self, pictures: np.ndarray, background: bool) -> Iterator[list[np.ndarray]]:
         """Yields each exit's tensors, which stay valid until the next run. Releases the GIL."""
+
+    def run_windows(self, background: bool) -> np.ndarray:
+        """Runs the window network on `windows`. The result stays valid until the next call."""
 
     def close(self) -> None: ...
 

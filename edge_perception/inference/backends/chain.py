@@ -9,6 +9,7 @@ from edge_perception.imaging.buffers import scratch
 from edge_perception.inference.bundle import Bundle
 
 _CACHE_VERSION = 2  # increase it when a backend compiles differently, to remake cached models
+_WINDOW_BATCH = 2  # a call has a fixed cost, but most frames need few windows
 
 
 class Session(Protocol):
@@ -27,20 +28,28 @@ class SessionChain:
         self, bundle: Bundle, variant: str | None, cache: bool, open_session: Callable[..., Session]
     ) -> None:
         self._bundle = bundle
-        paths = [bundle.verified_file(stage, variant) for stage in bundle.stages]
-        self._sessions = [
-            open_session(path, f"{bundle.sha256[path.name]} {_CACHE_VERSION}" if cache else None)
-            for path in paths
-        ]
+        self._sessions = []
+        for part in bundle.parts:
+            path = bundle.verified_file(part, variant)
+            batch = _WINDOW_BATCH if part is bundle.windows else 1
+            key = f"{bundle.sha256[path.name]} {batch} {_CACHE_VERSION}" if cache else None
+            self._sessions.append(open_session(path, key, batch))
+        size = bundle.windows.size if bundle.windows else 0
+        self.windows = np.zeros((_WINDOW_BATCH, size, size, 3), np.uint8)
 
     def input(self, shape: tuple[int, ...]) -> np.ndarray:
         return scratch("model input", shape)
 
     def run(self, pictures: np.ndarray, background: bool) -> Iterator[list[np.ndarray]]:
         tensors = {self._bundle.input.name: pictures}
-        for stage, session in zip(self._bundle.stages, self._sessions, strict=True):
+        for stage, session in zip(self._bundle.stages, self._sessions, strict=False):
             tensors.update(session.run(tensors))
             yield [tensors[name] for name in stage.exit.outputs]
+
+    def run_windows(self, background: bool) -> np.ndarray:
+        spec = self._bundle.windows
+        assert spec
+        return self._sessions[-1].run({spec.input: self.windows})[spec.output]
 
     def close(self) -> None:
         self._sessions.clear()

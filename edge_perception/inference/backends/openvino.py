@@ -40,7 +40,9 @@ class _Session:
         return {name: tensor for names, tensor in outputs for name in names}
 
 
-def open_session(precision: str, threads: int, path: Path, cache_key: str | None) -> _Session:
+def open_session(
+    precision: str, threads: int, path: Path, cache_key: str | None, batch: int = 1
+) -> _Session:
     # Unless told, OpenVINO computes an FP32 model in bf16 wherever it can.
     use_bf16 = precision != "fp32" and "bf16" in precisions()
     config = {
@@ -50,12 +52,12 @@ def open_session(precision: str, threads: int, path: Path, cache_key: str | None
         "ENABLE_CPU_PINNING": False,  # it would undo cpu_affinity
     }
     if cache_key is None:
-        return _Session(_compile(path, config))
+        return _Session(_compile(path, config, batch))
     compiled = CompiledCache(cache_key, "openvino", VERSION, precision, str(threads))
     if blob := compiled.find():
         with suppress(RuntimeError):
             return _Session(_core().import_model(blob.read_bytes(), "CPU", config))
-    model = _compile(path, config)
+    model = _compile(path, config, batch)
     with suppress(OSError, RuntimeError), compiled.store() as draft:
         exported = model.export_model()
         draft.write_bytes(exported if isinstance(exported, bytes) else exported.getvalue())
@@ -89,11 +91,11 @@ def _check_qlinear_convolutions(graph: Any) -> None:
         )
 
 
-def _compile(path: Path, config: Mapping[str, object]) -> ov.CompiledModel:
+def _compile(path: Path, config: Mapping[str, object], batch: int) -> ov.CompiledModel:
     model = _read(path)
     shapes = {port.any_name: port.partial_shape for port in model.inputs}
     for shape in shapes.values():
         if shape[0].is_dynamic:
-            shape[0] = 1
+            shape[0] = batch
     model.reshape(shapes)
     return _core().compile_model(model, "CPU", dict(config))

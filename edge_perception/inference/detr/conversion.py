@@ -1,35 +1,36 @@
 """Downloads DETR's weights from Hugging Face and writes them as a bundle."""
 
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 import onnx
 from safetensors.numpy import load_file
 
-from edge_perception.errors import UserError, one_line
 from edge_perception.inference.bundle import Input, write_bundle
 from edge_perception.inference.detr.graph import build_detr
 from edge_perception.inference.graphs.qdq import VARIANTS, layers_of, quantise
+from edge_perception.inference.hub import HubModel
 from edge_perception.inference.known_models import DETR
-from edge_perception.system.files import sha256_of
 
-REPOSITORY = f"facebook/{DETR}"
-REVISION = "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+SOURCE = HubModel(
+    f"facebook/{DETR}",
+    "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    {
+        "config.json": "e7bcf3992363f27717a863f14b193140ad2e41d4338ee012730e58a92cae17e6",
+        "model.safetensors": "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
+    },
+    "copy the bundle from another machine and give its path",
+)
 RANGES = Path(__file__).with_name("activation_ranges.json")
-_SHA256 = {
-    "config.json": "e7bcf3992363f27717a863f14b193140ad2e41d4338ee012730e58a92cae17e6",
-    "model.safetensors": "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
-}
 # COCO numbers these classes but has no examples of them, so the model never learnt them.
 _UNTRAINED = {0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 
 
 def write_detr_bundle(folder: Path, say: Callable[[str], None]) -> None:
-    say(f"downloading {REPOSITORY} from Hugging Face (167 MB); this happens once")
-    names = json.loads(download("config.json").read_text())["id2label"]
-    weights = load_file(download("model.safetensors"))
+    say(f"downloading {SOURCE.repository} from Hugging Face (167 MB); this happens once")
+    names = json.loads(SOURCE.download("config.json").read_text())["id2label"]
+    weights = load_file(SOURCE.download("model.safetensors"))
     say(f"converting {DETR} to ONNX")
     folder.mkdir()
     files = {variant: f"detr.{variant}.onnx" for variant in ("fp32", *VARIANTS)}
@@ -41,25 +42,9 @@ def write_detr_bundle(folder: Path, say: Callable[[str], None]) -> None:
     manifest = {
         "name": DETR,
         "licence": "Apache-2.0",
-        "source": f"https://huggingface.co/{REPOSITORY}/tree/{REVISION}",
+        "source": SOURCE.url,
         "labels": ["" if n in _UNTRAINED else names[str(n)] for n in range(len(names))],
         "input": Input("image", 640, 480, "fit", multiple=32, batched=True),
         "stages": [{"name": "detr", "files": files, "exit": exit_spec}],
     }
     write_bundle(folder, manifest)
-
-
-def download(name: str) -> Path:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import hf_hub_download
-
-    try:
-        path = Path(hf_hub_download(REPOSITORY, name, revision=REVISION, token=False))
-    except Exception as error:  # its errors come from whichever HTTP library that release uses
-        raise UserError(
-            f"can't download {REPOSITORY} ({one_line(error, 200)}). Its first use "
-            "needs the internet; or copy the bundle from another machine and give its path"
-        ) from error
-    if sha256_of(path) != _SHA256[name]:
-        raise UserError(f"{path.resolve()} has the wrong SHA-256; delete it and try again")
-    return path

@@ -1,20 +1,12 @@
 """Builds DETR-R50 as an ONNX graph straight from its weights, so that no torch is needed."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from edge_perception.inference.graphs.editing import NodeBuilder
+from edge_perception.inference.graphs.transformer import TransformerGraph, Weights
 from edge_perception.inference.known_models import DETR
 
-Weights = Mapping[str, np.ndarray]
-
-_OPSET = 17
-_IR_VERSION = 8
-_RGB_MEAN = np.array([0.485, 0.456, 0.406]) * 255
-_RGB_STD = np.array([0.229, 0.224, 0.225]) * 255
 _RESNET = "model.backbone.conv_encoder.model"
 _BLOCKS_PER_LAYER = (3, 4, 6, 3)
 _LAYERS = 6
@@ -25,7 +17,7 @@ _QUERIES = 100
 
 def build_detr(weights: Weights) -> onnx.ModelProto:
     """Builds the graph from `image` (uint8 BGR, NHWC, of any size) to `logits` and `boxes`."""
-    graph = _Graph(weights)
+    graph = _Graph(weights, _WIDTH, _HEADS, epsilon=1e-5)
     features = _backbone(graph, "image")
     position = _position_encoding(graph, features)
     memory = _encoder(graph, features, position)
@@ -35,19 +27,10 @@ def build_detr(weights: Weights) -> onnx.ModelProto:
     image = tensor("image", TensorProto.UINT8, ["batch", "height", "width", 3])
     logits = tensor("logits", TensorProto.FLOAT, ["batch", _QUERIES, classes])
     boxes = tensor("boxes", TensorProto.FLOAT, ["batch", _QUERIES, 4])
-    body = helper.make_graph(graph.nodes, DETR, [image], [logits, boxes], graph.constants)
-    opsets = [helper.make_opsetid("", _OPSET)]
-    return helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION)
+    return graph.model(DETR, image, logits, boxes)
 
 
-class _Graph(NodeBuilder):
-    def __init__(self, weights: Weights) -> None:
-        super().__init__("t")
-        self.weights = weights
-
-    def reshape(self, x: str, *shape: int) -> str:
-        return self.op("Reshape", x, self.constant(shape, np.int64))
-
+class _Graph(TransformerGraph):
     def conv(self, x: str, conv: str, norm: str, stride: int = 1) -> str:
         """Adds a convolution, with its batch norm folded in."""
         gamma, beta, mean, variance = (
@@ -62,21 +45,10 @@ class _Graph(NodeBuilder):
         pads = [kernel.shape[-1] // 2] * 4
         return self.op("Conv", x, *inputs, name=conv, strides=[stride] * 2, pads=pads)
 
-    def linear(self, x: str, name: str, gain: float = 1.0) -> str:
-        matrix = self.weights[f"{name}.weight"]
-        product = self.op("MatMul", x, self.constant(matrix.reshape(len(matrix), -1).T * gain))
-        return self.op("Add", product, self.constant(self.weights[f"{name}.bias"] * gain))
-
-    def norm(self, x: str, name: str) -> str:
-        gamma, beta = (self.constant(self.weights[f"{name}.{p}"]) for p in ("weight", "bias"))
-        return self.op("LayerNormalization", x, gamma, beta, axis=-1, epsilon=1e-5)
-
 
 def _backbone(g: _Graph, image: str) -> str:
     """Adds ResNet-50. The names of its activations are the keys of activation_ranges.json."""
-    x = g.op("Transpose", g.op("Cast", image, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
-    x = g.op("Sub", x, g.constant(_RGB_MEAN[::-1].reshape(1, 3, 1, 1)))
-    x = g.op("Mul", x, g.constant(1 / _RGB_STD[::-1].reshape(1, 3, 1, 1)), name="normalised")
+    x = g.normalised(image)
     x = g.op("Relu", g.conv(x, "conv1", "bn1", stride=2), name="relu1")
     x = g.op("MaxPool", x, name="stem", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for layer, blocks in enumerate(_BLOCKS_PER_LAYER, start=1):
@@ -114,16 +86,7 @@ def _position_encoding(g: _Graph, features: str) -> str:
 
 def _attend(g: _Graph, x: str, name: str, query: str, key: str, value: str) -> str:
     """Adds multi-head attention, with its residual `x` and its layer norm."""
-    head_width = _WIDTH // _HEADS
-
-    def heads(tensor: str, part: str, order: list[int], gain: float = 1.0) -> str:
-        projected = g.linear(tensor, f"{name}.{part}_proj", gain)
-        return g.op("Transpose", g.reshape(projected, 0, 0, _HEADS, head_width), perm=order)
-
-    queries = heads(query, "q", [0, 2, 1, 3], head_width**-0.5)
-    scores = g.op("MatMul", queries, heads(key, "k", [0, 2, 3, 1]))
-    mixed = g.op("MatMul", g.op("Softmax", scores, axis=-1), heads(value, "v", [0, 2, 1, 3]))
-    merged = g.reshape(g.op("Transpose", mixed, perm=[0, 2, 1, 3]), 0, 0, _WIDTH)
+    merged = g.attention((query, key, value), [f"{name}.{part}_proj" for part in "qkv"])
     return g.norm(g.op("Add", x, g.linear(merged, f"{name}.out_proj")), f"{name}_layer_norm")
 
 

@@ -5,49 +5,49 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
+import msgspec
+import numpy as np
 import torch
 from torch import Tensor
 
 from edge_perception.errors import UserError
-from edge_perception.imaging.labels import normalise_label
-from edge_perception.inference.catalog import find_bundle
+from edge_perception.inference.crop_classifier import HEAD_FILE, CropEncoder
 from edge_perception.inference.graphs.qdq import Ranges
 from edge_perception.system.files import lock_folder, written_atomically
 from edge_perception.system.terminal import say, with_progress
 from edge_perception.system.threads import usable_cpus
 from edge_perception.tools.training import measuring, pruning, student
-from edge_perception.tools.training.architecture import Weights
+from edge_perception.tools.training.architecture import EXITS, WINDOW_DOUBT, Weights, only_stages
 from edge_perception.tools.training.calibration import calibrate
 from edge_perception.tools.training.collecting import Collector, Teacher
+from edge_perception.tools.training.crop_head import fit_head
 from edge_perception.tools.training.examples import Split, split_sources
-from edge_perception.tools.training.export import read_weights, write_student
+from edge_perception.tools.training.export import write_student
+from edge_perception.tools.training.loss import detection_loss
 from edge_perception.tools.training.mosaics import Mosaics
 from edge_perception.tools.training.recipe import Recipe, fingerprint
 from edge_perception.tools.training.report import StepResult, TrainingSummary, write_report
+from edge_perception.tools.training.starting_model import StartingModel, load_starting_model
 from edge_perception.tools.training.student import Parameters
-from edge_perception.tools.training.synthetic.planting import Planter, planters_for
-from edge_perception.tools.training.trainer import Phase, Trainer
+from edge_perception.tools.training.synthetic.planting import Planter, person_class, planters_for
+from edge_perception.tools.training.trainer import LAST_RATE, Phase, Trainer, base_rate
+from edge_perception.tools.training.window_training import WindowTraining, sampler_for, window_steps
 
 _BATCHES_FOR_IMPORTANCE = 48
-_RATE_AT_PRUNING, _LAST_RATE = 0.8, 0.02
-_SHORT_RUN_STEPS = 1000
-_RATE_WITH_KEEP = 0.25  # the result must stay near the starting model to be averaged with it
-
-
-class _StartingModel(NamedTuple):
-    weights: Weights
-    new_classes: Sequence[int]
-    hash: str
+_RATE_AT_PRUNING = 0.8
 
 
 def distil(recipe: Recipe, out: Path, work: Path) -> str:
     """Labels, trains, prunes and quantises, and writes the bundle. Returns the report's text."""
     device = _choose_device(recipe.device)
-    start = _load_starting_model(recipe)
+    start = load_starting_model(recipe)
     if start is None or len(start.new_classes) == len(recipe.classes):
         recipe = dataclasses.replace(recipe, keep=0)  # there is no wanted class to preserve
+    recipe = dataclasses.replace(recipe, window_steps=window_steps(recipe, start))
+    window_training = WindowTraining(recipe, start) if recipe.window_steps else None
+    person = person_class(recipe, "--crops tells people from other things") if recipe.crops else 0
+    encoder = CropEncoder(len(usable_cpus()), say) if recipe.crops else None
     teacher = Teacher(recipe)
     training = [Collector(given, recipe, teacher, work) for given in recipe.sources]
     held_out = [Collector(given, recipe, teacher, work) for given in recipe.held_out]
@@ -62,18 +62,30 @@ def distil(recipe: Recipe, out: Path, work: Path) -> str:
             say(str(split))
         pictures, scenes = ([split.training for split in kind] for kind in (real, planted))
         mosaics = Mosaics(pictures, recipe.seed, scenes, recipe.ground_share)
-        trainer = Trainer(mosaics, device, len(usable_cpus()))
+        trainer = Trainer(mosaics, detection_loss, device, len(usable_cpus()))
         keys = [source.key for source in training]
         if planters:
             keys.append(fingerprint([planter.key for planter in planters], recipe.ground_share))
         inputs = keys, bool(held_out), start and start.hash, recipe.seed
         say(f"training on {device}")
         steps, losses = _train(recipe, trainer, start, work / fingerprint(inputs))
-        steps = {"starting model": start.weights, **steps} if start else steps
         *_, final = steps.values()
         ranges = trainer.activation_ranges(final)
+        if window_training:
+            settings = recipe.steps, recipe.tune_steps, recipe.budget, recipe.size, recipe.keep
+            windows, window_ranges, window_losses = window_training.train(
+                sampler_for(recipe, mosaics, only_stages(final, ["early"]), ranges),
+                device,
+                work / fingerprint(inputs, settings),
+            )
+            final, ranges = {**final, **windows}, {**ranges, **window_ranges}
+            steps, losses = {**steps, "with windows": final}, [*losses, window_losses]
+        steps = {"starting model": start.weights, **steps} if start else steps
         results, trials = _measure(recipe, steps, ranges, splits)
         calibration = calibrate(trials, recipe.recall)
+        if window_training:  # the scores were measured with this upper end, which scales them
+            low, high = np.clip((calibration.doubt[0], 1), *WINDOW_DOUBT).tolist()
+            calibration = calibration._replace(doubt=(low, high))
         by_source, remaining = [], iter(trials)
         for split in splits:
             split_trials = list(islice(remaining, len(split.held_out)))
@@ -81,6 +93,10 @@ def distil(recipe: Recipe, out: Path, work: Path) -> str:
         summary = TrainingSummary(recipe, results, by_source, calibration, losses)
         with written_atomically(out) as draft:
             write_student(draft, recipe, final, ranges, calibration.threshold, calibration.doubt)
+            if encoder:
+                sampler = sampler_for(recipe, mosaics, final, ranges)
+                head = fit_head(sampler, encoder, person, recipe.crops, recipe.seed)
+                (draft / HEAD_FILE).write_bytes(msgspec.json.encode(head))
             return write_report(draft, summary)
 
 
@@ -105,19 +121,16 @@ def _measure(
 
 
 def _train(
-    recipe: Recipe, trainer: Trainer, start: _StartingModel | None, stem: Path
+    recipe: Recipe, trainer: Trainer, start: StartingModel | None, stem: Path
 ) -> tuple[dict[str, Weights], list[list[float]]]:
     """Trains, prunes and fine-tunes. Returns the weights after each step, and the losses."""
     if start:
-        first = trainer.unfold(start.weights)
+        first = trainer.unfold(only_stages(start.weights, EXITS))
     else:
-        first = student.initialise(len(recipe.classes), recipe.seed)
-    # A longer run can afford a lower learning rate, which leaves less noise in the weights.
-    rate = min(1, (_SHORT_RUN_STEPS / max(1, recipe.steps + recipe.tune_steps)) ** 0.35)
-    if recipe.keep:
-        rate *= _RATE_WITH_KEEP
+        first = student.initialise(EXITS, len(recipe.classes), recipe.seed)
+    rate = base_rate(recipe.steps + recipe.tune_steps, recipe.keep)
     training = Phase("training", 1, recipe.steps, (rate, rate * _RATE_AT_PRUNING))
-    tuning = Phase("fine-tuning", 2, recipe.tune_steps, (training.rates[1], rate * _LAST_RATE))
+    tuning = Phase("fine-tuning", 2, recipe.tune_steps, (training.rates[1], rate * LAST_RATE))
 
     def file(kind: str, *settings: object) -> Path:
         return stem.with_name(f"{kind}-{fingerprint(stem.name, training, *settings)}.pt")
@@ -168,17 +181,6 @@ def _int8_ms(recipe: Recipe, trainer: Trainer, weights: Weights) -> float:
     with TemporaryDirectory() as folder:
         bundle = write_student(Path(folder), recipe, weights, trainer.activation_ranges(weights))
         return measuring.exit_times([(bundle, "int8")])[0][-1]
-
-
-def _load_starting_model(recipe: Recipe) -> _StartingModel | None:
-    if recipe.start_from is None:
-        return None
-    bundle = find_bundle(recipe.start_from, say)
-    known = list(map(normalise_label, bundle.labels))
-    wanted = list(map(normalise_label, recipe.classes))
-    new = [number for number, name in enumerate(wanted) if name not in known]
-    weights = student.for_classes(read_weights(bundle), known, wanted)
-    return _StartingModel(weights, new, bundle.hash)
 
 
 def _choose_device(name: str) -> torch.device:

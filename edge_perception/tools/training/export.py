@@ -5,18 +5,32 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from msgspec.structs import replace
 from onnx import TensorProto, helper, numpy_helper
 
 from edge_perception.errors import UserError
 from edge_perception.inference.bundle import Bundle, write_bundle
 from edge_perception.inference.graphs.qdq import VARIANTS, QdqBuilder, Ranges
 from edge_perception.tools.training import architecture
-from edge_perception.tools.training.architecture import LAYERS, PICTURE, STAGES, Layer, Weights
+from edge_perception.tools.training.architecture import (
+    EXITS,
+    INPUTS,
+    LAYERS,
+    PICTURE,
+    STAGES,
+    WINDOW_DOUBT,
+    WINDOWS,
+    Layer,
+    Weights,
+    layers_in,
+    only_stages,
+)
 from edge_perception.tools.training.recipe import Recipe
 
 _OPSET, _IR_VERSION = 17, 8
 _TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 _NMS_IOU = 0.5
+_STORED = ".fp16"
 _NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 _TYPES = {"fp32": TensorProto.FLOAT, "int8": TensorProto.INT8, "uint8": TensorProto.UINT8}
 
@@ -27,38 +41,64 @@ def write_student(
     weights: Weights,
     ranges: Ranges | None,
     threshold: float = 0.5,
-    doubt: tuple[float, float] = (0.5, 0.5),
+    doubt: tuple[float, float] = WINDOW_DOUBT,
 ) -> Bundle:
-    """Writes a bundle. With activation `ranges`, it has the INT8 variants too."""
+    """Writes a bundle of the stages in `weights`. With activation `ranges`, it has INT8 too."""
     folder.mkdir(parents=True, exist_ok=True)
-    stages: list[dict[str, object]] = []
-    for stage in STAGES:
+    has_windows = bool(only_stages(weights, ["windows"]))
+
+    def write_files(stage: str, size: tuple[int, int]) -> dict[str, str]:
         files = {v: f"{stage}.{v}.onnx" for v in ("fp32", *(VARIANTS if ranges else ()))}
         for variant, name in files.items():
-            graph = StudentGraph(weights, ranges or {}, recipe.size, variant)
-            onnx.save(graph.model([stage], [stage]), folder / name)
+            model = StudentGraph(weights, ranges or {}, size, variant).model([stage], [stage])
+            if has_windows:  # or the bundle would take half as much again, also in a rollout
+                _store_kernels_in_fp16(model.graph)
+            onnx.save(model, folder / name)
+        return files
+
+    stages = []
+    for stage in (stage for stage in EXITS if only_stages(weights, [stage])):
         exit_spec = {"decoder": "grid_logits", "outputs": [stage], "nms_iou": _NMS_IOU}
         exit_spec["threshold"] = threshold
         if stage == "early":
             exit_spec["doubt"] = doubt
-        stages.append({"name": stage, "files": files, "exit": exit_spec})
+        stages.append({"name": stage, "files": write_files(stage, recipe.size), "exit": exit_spec})
     metadata = {"name": recipe.name, "licence": recipe.licence, "labels": recipe.classes}
     picture = {"name": PICTURE, "width": recipe.size[0], "height": recipe.size[1]}
     picture |= {"resize": "letterbox", "batched": True}
-    return write_bundle(folder, {**metadata, "input": picture, "stages": stages})
+    manifest = {**metadata, "input": picture, "stages": stages}
+    if has_windows:
+        files = write_files("windows", (WINDOWS.size, WINDOWS.size))
+        manifest["windows"] = replace(WINDOWS, files=files)
+    return write_bundle(folder, manifest)
+
+
+def _store_kernels_in_fp16(graph: onnx.GraphProto) -> None:
+    """Halves the size of the float kernels. Every backend casts them back as it loads the file."""
+    for tensor in graph.initializer:
+        if tensor.name.endswith(".kernel"):
+            stored = f"{tensor.name}{_STORED}"
+            graph.node.insert(
+                0, helper.make_node("Cast", [stored], [tensor.name], to=TensorProto.FLOAT)
+            )
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), stored)
+            )
 
 
 def read_weights(bundle: Bundle) -> Weights:
     constants = {
-        tensor.name: numpy_helper.to_array(tensor)
-        for stage in bundle.stages
-        for tensor in onnx.load(bundle.verified_file(stage, "fp32")).graph.initializer
+        tensor.name.removesuffix(_STORED): numpy_helper.to_array(tensor)
+        for part in bundle.parts
+        for tensor in onnx.load(bundle.verified_file(part, "fp32")).graph.initializer
     }
     weights = {}
     for name, layer in LAYERS.items():
+        if layer in STAGES["windows"] and not bundle.windows:
+            continue
         if f"{name}.kernel" not in constants:
             raise UserError(f"{bundle.name} wasn't made by `distill`, so it can only be a teacher")
-        kernel, bias = constants[f"{name}.kernel"], constants[f"{name}.bias"]
+        kernel, bias = constants[f"{name}.kernel"].astype(np.float32), constants[f"{name}.bias"]
         weights[name] = kernel.T[..., None, None] if layer.is_head else kernel, bias
     return weights
 
@@ -73,7 +113,7 @@ class StudentGraph:
         self._size = size
         self._variant = variant
         pixels = [(level - architecture.PIXEL_ZERO) * architecture.PIXEL_STEP for level in (0, 255)]
-        self._nodes = QdqBuilder({**ranges, PICTURE: pixels}, variant)
+        self._nodes = QdqBuilder({**ranges, **dict.fromkeys(INPUTS, pixels)}, variant)
         self._tensors: dict[str, str] = {}
         self._inputs: list[onnx.ValueInfoProto] = []
 
@@ -88,7 +128,8 @@ class StudentGraph:
             self._nodes.op("Concat", *(self._tensors[head] for head in heads), axis=1, name=name)
             shape = sum(map(self._cells, heads)), len(self._weights[heads[0]][1])
             outputs.append(_batched_port(name, TensorProto.FLOAT, *shape))
-        used_elsewhere = {layer.source for layer in LAYERS.values() if layer not in layers}
+        others = (layer for layer in layers_in(self._weights).values() if layer not in layers)
+        used_elsewhere = {layer.source for layer in others}
         for name in sorted(used_elsewhere & {layer.name for layer in layers}):
             self._nodes.op("Identity", self._stage_output(name), name=name)
             outputs.append(self._port(name))
@@ -115,7 +156,11 @@ class StudentGraph:
             if self._variant == "uint8":
                 x = self._quantised(x, f"{layer.name}.alone")
             x = nodes.op("Add", x, other)
-        return self._quantised(nodes.op("Relu", x), layer.name)
+        x = self._quantised(x if layer.linear else nodes.op("Relu", x), layer.name)
+        if layer.pooled:
+            x = nodes.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+            x = self._quantised(x, layer.name)
+        return x
 
     def _head(self, layer: Layer) -> str:
         """Adds a head as a MatMul, which ONNX Runtime can do in INT8 with a result in float."""
@@ -129,18 +174,18 @@ class StudentGraph:
     def _tensor(self, name: str) -> str:
         """Returns a layer's output, which becomes an input if this stage doesn't compute it."""
         if name not in self._tensors:
-            x = self._picture_input() if name == PICTURE else self._stage_input(name)
+            x = self._picture_input(name) if name in INPUTS else self._stage_input(name)
             self._tensors[name] = self._quantised(x, name)
         return self._tensors[name]
 
-    def _picture_input(self) -> str:
+    def _picture_input(self, name: str) -> str:
         nodes = self._nodes
-        self._inputs.append(_batched_port(PICTURE, TensorProto.UINT8, *self._size[::-1], 3))
+        self._inputs.append(_batched_port(name, TensorProto.UINT8, *self._size[::-1], 3))
         if self._variant == "uint8":  # its bytes are the first layer's input as they are
-            x = nodes.op("Transpose", PICTURE, perm=_TO_NCHW)
-            return nodes.op("DequantizeLinear", x, *nodes.parameters_of(PICTURE))
+            x = nodes.op("Transpose", name, perm=_TO_NCHW)
+            return nodes.op("DequantizeLinear", x, *nodes.parameters_of(name))
         # TensorRT can do nothing with bytes but cast them.
-        x = nodes.op("Transpose", nodes.op("Cast", PICTURE, to=TensorProto.FLOAT), perm=_TO_NCHW)
+        x = nodes.op("Transpose", nodes.op("Cast", name, to=TensorProto.FLOAT), perm=_TO_NCHW)
         x = nodes.op("Sub", x, nodes.constant(architecture.PIXEL_ZERO))
         return nodes.op("Mul", x, nodes.constant(architecture.PIXEL_STEP))
 

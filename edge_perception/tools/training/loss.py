@@ -1,4 +1,4 @@
-"""The detection loss, which assigns each object to the nearby cells that predict it best."""
+"""The losses. On a grid, each object is assigned to the nearby cells that predict it best."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edge_perception.tools.training.architecture import BOX_CHANNELS, STAGES, heads_of, stride_of
+from edge_perception.tools.training.architecture import BOX_CHANNELS, EXITS, heads_of, stride_of
 from edge_perception.tools.training.mosaics import Batch
+from edge_perception.tools.training.window_sampler import NO_OBJECT, WindowBatch
 
 _EXIT_WEIGHTS = {"early": 0.6, "final": 1.0}
 _BOX_WEIGHT = 2.0
 _CELLS_PER_OBJECT = 6
 _CELLS_ACROSS = 1.5, 12  # the sizes of object that a level takes, unless it is the first or last
 _MAX_LOG_SIZE = 6
+_FULL_SCORE_IOU = 0.7  # for a window; a tiny box is seldom more exact than this
 
 
 def detection_loss(outputs: dict[str, Tensor], batch: Batch) -> Tensor:
@@ -22,9 +24,26 @@ def detection_loss(outputs: dict[str, Tensor], batch: Batch) -> Tensor:
     loss_mask = torch.from_numpy(batch.loss_mask).to(device)
     losses = [
         _EXIT_WEIGHTS[stage] * _exit_loss(outputs, heads_of(stage), objects, loss_mask)
-        for stage in STAGES
+        for stage in EXITS
     ]
     return torch.stack(losses).sum()
+
+
+def window_loss(outputs: dict[str, Tensor], batch: WindowBatch) -> Tensor:
+    """Cross-entropy for the scores, whose target grows with the IoU, and GIoU for the boxes."""
+    (head,) = heads_of("windows")
+    table = outputs[head].flatten(1).float()
+    classes = torch.from_numpy(batch.classes).to(table.device)
+    rows = (classes != NO_OBJECT).nonzero()[:, 0]
+    centres = table[rows, :2] + 0.5
+    halves = table[rows, 2:BOX_CHANNELS].clamp_max(_MAX_LOG_SIZE).exp() / 2
+    boxes = torch.from_numpy(batch.boxes).to(table)[rows]
+    iou, giou = _iou_and_giou(centres - halves, centres + halves, boxes)
+    logits = table[:, BOX_CHANNELS:]
+    targets = torch.zeros_like(logits)
+    targets[rows, classes[rows]] = (iou.detach() / _FULL_SCORE_IOU).clamp_max(1)
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+    return (entropy + _BOX_WEIGHT * (1 - giou).sum()) / len(table)
 
 
 def _exit_loss(

@@ -16,7 +16,7 @@ from edge_perception.recordings.base import frame_of
 from edge_perception.system.threads import usable_cpus
 from edge_perception.tools.evaluation.annotations import annotations_from
 from edge_perception.tools.evaluation.scoring import scores
-from edge_perception.tools.training.architecture import STAGES
+from edge_perception.tools.training.architecture import EXITS
 from edge_perception.tools.training.examples import Example
 
 MIN_SCORE = 0.05
@@ -36,7 +36,7 @@ def run_trials(
     bundle: Bundle, precision: str, examples: Iterable[Example], tiles: bool
 ) -> list[StudentTrial]:
     """Runs the model on each example; with `tiles`, on one tile, at an object if there is one."""
-    runner, results = _runner(bundle, precision, len(usable_cpus())), []
+    runner, results = open_cpu_runner(bundle, precision, len(usable_cpus())), []
     for example in examples:
         pixels, boxes = example.pixels(), example.boxes
         if tiles:
@@ -59,7 +59,7 @@ def ap50_by_exit(results: Sequence[StudentTrial], labels: Sequence[str]) -> list
     """Returns each exit's mean AP50 over the classes that occur; NaN if none does."""
     truths = [annotations_from(t.truth, 0) + annotations_from(t.ignored, np.inf) for t in results]
     means = []
-    for depth in range(len(STAGES)):
+    for depth in range(len(EXITS)):
         by_label = scores(truths, [trial.exits[depth] for trial in results], labels)
         values = [score.ap50 for score in by_label.values() if score.boxes]
         means.append(statistics.mean(values) if values else np.nan)
@@ -68,7 +68,7 @@ def ap50_by_exit(results: Sequence[StudentTrial], labels: Sequence[str]) -> list
 
 def exit_times(models: Sequence[tuple[Bundle, str]]) -> list[list[float]]:
     """Median milliseconds to each exit, on one thread. Runs interleave, since speed drifts."""
-    runners = [_runner(bundle, precision, 1) for bundle, precision in models]
+    runners = [open_cpu_runner(bundle, precision, 1) for bundle, precision in models]
     times: list[list[list[float]]] = [[] for _ in runners]
     for _ in range(_ROUNDS):
         for runner, runs in zip(runners, times, strict=True):
@@ -79,6 +79,6 @@ def exit_times(models: Sequence[tuple[Bundle, str]]) -> list[list[float]]:
     return [np.median(runs, axis=0).tolist() for runs in times]
 
 
-def _runner(bundle: Bundle, precision: str, threads: int) -> Runner:
+def open_cpu_runner(bundle: Bundle, precision: str, threads: int) -> Runner:
     engine = available_engines(bundle, CPU_BACKENDS, precision)[0]
     return open_engine(bundle, engine, threads, cache=False)

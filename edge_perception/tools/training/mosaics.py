@@ -18,10 +18,11 @@ CELL = 8  # the finest stride of a head
 _CACHE_BYTES = 4 << 30
 _OBJECT_PATCH_SHARE = 0.85  # the other patches show a random place
 _HARD_NEGATIVE_SHARE = 0.3  # of the patches from a picture that has some
-_MIN_OBJECT = 18  # its longer side, in the pixels of a mosaic
+_MIN_OBJECT = 13  # its longer side, in the pixels of a mosaic
 _IGNORED_BELOW = 8  # likewise
 _MIN_PLANTED_SCALE = 0.8  # scenes hold enough small people already
 _MIN_PATCH = 56
+_PATCH_SIDES = 96, 288  # the range, unless the object needs more
 _MIN_GAP = 24  # a narrower one is left blank
 _MIN_VISIBLE = 0.3  # of an object's area, or it is ignored
 
@@ -37,6 +38,8 @@ class Mosaics:
 
     If there are both kinds of source, `planted_share` of the patches come from `planted`.
     """
+
+    shard_size = 4
 
     def __init__(
         self,
@@ -63,6 +66,15 @@ class Mosaics:
         rows = [np.insert(boxes, 0, index, axis=1) for index, boxes in enumerate(objects)]
         return Batch(pictures, np.concatenate(rows).astype(np.float32), loss_mask)
 
+    def single(self, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Draws one patch of a mosaic's size. Returns its pixels, boxes, classes and certainty."""
+        patch, *labels = self._patch(np.array([SIDE, SIDE]), random, (SIDE, SIDE))
+        below, beside = SIDE - len(patch), SIDE - patch.shape[1]
+        grey = (114,) * 3
+        return cv2.copyMakeBorder(
+            patch, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=grey
+        ), *labels
+
     def _fill(
         self, mosaic: np.ndarray, loss_mask: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
@@ -72,7 +84,9 @@ class Mosaics:
             left, top, width, height = free.pop()
             if min(width, height) < _MIN_GAP:
                 continue
-            patch, boxes, classes, certain = self._patch(np.array([width, height]), random)
+            patch, boxes, classes, certain = self._patch(
+                np.array([width, height]), random, _PATCH_SIDES
+            )
             rows, columns = patch.shape[:2]
             at_right, at_bottom = random.integers(2, size=2).tolist()
             x, y = left + at_right * (width - columns), top + at_bottom * (height - rows)
@@ -88,14 +102,16 @@ class Mosaics:
                 free += [(left, below, width, height - rows), (beside, y, width - columns, rows)]
         return np.concatenate(objects)
 
-    def _patch(self, room: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+    def _patch(
+        self, room: np.ndarray, random: np.random.Generator, least_sides: tuple[int, int]
+    ) -> tuple[np.ndarray, ...]:
         """Draws a patch that fits `room`. Returns its pixels, boxes, classes and certainty."""
         example = self._examples[np.searchsorted(self._bounds, random.random())]
         linear, size = _random_linear(random, example.planted), np.array(example.size)
         scale, anchor, extent = _random_framing(example, linear, room, random)
         linear = linear * scale
         whole = np.abs(linear) @ size
-        wanted = np.maximum(extent * random.uniform(1.15, 2.2, 2), random.uniform(96, 288, 2))
+        wanted = np.maximum(extent * random.uniform(1.15, 2.2, 2), random.uniform(*least_sides, 2))
         wanted = np.where(room - wanted < _MIN_PATCH, room, wanted)
         sides = np.minimum(wanted, whole).clip(_MIN_GAP, room).astype(int)
         # Offsets are from the middle of the example. The anchor may be cut by the patch's edge.

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Mapping
 from torch import Tensor
 
 from edge_perception.errors import UserError
-from edge_perception.tools.training.architecture import LAYERS, PICTURE, STAGES, group_of, stride_of
+from edge_perception.tools.training.architecture import (
+    EXITS,
+    LAYERS,
+    PICTURE,
+    STAGES,
+    group_of,
+    layers_in,
+    stride_of,
+)
 from edge_perception.tools.training.student import Parameters, unit_rows
 
 Widths = Mapping[str, int]  # by group
@@ -15,10 +23,10 @@ _PICTURE_CHANNELS = 6  # the first layer's three are as slow as that
 
 
 def widths_of(parameters: Parameters) -> dict[str, int]:
-    return {group_of(name): len(parameters[f"{name}.bias"]) for name in LAYERS}
+    return {group_of(name): len(parameters[f"{name}.bias"]) for name in layers_in(parameters)}
 
 
-def cost(widths: Widths, stages: Iterable[str] = STAGES) -> float:
+def cost(widths: Widths, stages: Iterable[str] = EXITS) -> float:
     """Multiplications for each pixel, to which the time in INT8 is close to proportional."""
     channels = {PICTURE: _PICTURE_CHANNELS, **widths}
     return sum(
@@ -35,7 +43,7 @@ def importance(parameters: Parameters, gradients: Iterable[Parameters]) -> dict[
     totals: dict[str, Tensor] = {}
     for gradient in gradients:
         changes: dict[str, Tensor] = {}
-        for name in (name for name, layer in LAYERS.items() if not layer.is_head):
+        for name in (name for name, layer in layers_in(parameters).items() if not layer.is_head):
             for key in (f"{name}.gain", f"{name}.bias"):
                 change = parameters[key].cpu() * gradient[key].cpu()
                 changes[group_of(name)] = changes.get(group_of(name), 0) + change
@@ -56,7 +64,7 @@ def channels_to_keep(
         lost = ranked[group].values[narrower[group] : widths[group]].sum().item()
         return lost / (cost(widths) - cost(narrower))
 
-    for stages, limit in ((["early"], _EARLY_SHARE * allowed), (list(STAGES), allowed)):
+    for stages, limit in ((["early"], _EARLY_SHARE * allowed), (list(EXITS), allowed)):
         groups = {group_of(layer.name) for stage in stages for layer in STAGES[stage]}
         while cost(widths, stages) > limit:
             wide = sorted(g for g in groups & set(ranked) if widths[g] > _CHANNEL_STEP)

@@ -39,6 +39,8 @@ class Recipe:
     steps: int
     budget: Budget
     tune_steps: int
+    window_steps: int | None  # None: as many as suit the starting model; 0: no window network
+    crops: int  # to fit the crop classifier's head on; 0 for no head
     recall: float
     seed: int
     device: str

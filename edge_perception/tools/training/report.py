@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from edge_perception.tools.training.architecture import STAGES
+from edge_perception.tools.training.architecture import EXITS
 from edge_perception.tools.training.calibration import LEVELS, ThresholdCalibration
 from edge_perception.tools.training.examples import Split
 from edge_perception.tools.training.recipe import Recipe
@@ -36,15 +36,15 @@ class TrainingSummary(NamedTuple):
     steps: Sequence[StepResult]
     splits: Sequence[tuple[Split, Sequence[float]]]  # with each exit's AP50 in INT8
     calibration: ThresholdCalibration
-    losses: Sequence[Sequence[float]]  # of training and of fine-tuning
+    losses: Sequence[Sequence[float]]  # of training, fine-tuning and any window network
 
 
 def write_report(folder: Path, summary: TrainingSummary) -> str:
     """Writes both files, and returns the text."""
-    recipe, ap50_headings = summary.recipe, [f"{stage} AP50" for stage in STAGES]
+    recipe, ap50_headings = summary.recipe, [f"{stage} AP50" for stage in EXITS]
     width, height = recipe.size
     by_step = _table(
-        ["step", "parameters", *ap50_headings, *(f"{stage} ms" for stage in STAGES)],
+        ["step", "parameters", *ap50_headings, *(f"{stage} ms" for stage in EXITS)],
         ([name, f"{count:,}", *ap50, *ms] for name, count, ap50, ms in summary.steps),
     )
     sources = (
@@ -90,7 +90,7 @@ def _plots(summary: TrainingSummary) -> Figure:
     figure, calibration = Figure((12, 8), layout="constrained"), summary.calibration
     (learning, steps), (final, gate) = figure.subplots(2, 2)
     done = 0
-    for name, values in zip(("training", "fine-tuning"), summary.losses, strict=True):
+    for name, values in zip(("training", "fine-tuning", "windows"), summary.losses, strict=False):
         window = max(1, len(values) // 100)
         starts = range(0, len(values), window)
         means = [np.mean(values[start : start + window]) for start in starts]

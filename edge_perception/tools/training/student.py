@@ -11,24 +11,36 @@ from torch import Tensor
 from torch.nn import functional
 
 from edge_perception.tools.training import architecture
-from edge_perception.tools.training.architecture import BOX_CHANNELS, HEADS, LAYERS, Layer, Weights
+from edge_perception.tools.training.architecture import (
+    BOX_CHANNELS,
+    HEADS,
+    LAYERS,
+    STAGES,
+    Layer,
+    Weights,
+    layers_in,
+)
 
 # By "layer.kernel", "layer.gain" and "layer.bias". A head has no gain.
 Parameters = dict[str, Tensor]
 _EPSILON = 1e-5
-_INITIAL_BOX_CELLS, _INITIAL_SCORE = 3, 0.01
+_INITIAL_BOX_CELLS, _INITIAL_WINDOW_SHARE, _INITIAL_SCORE = 3, 0.4, 0.01
 
 
-def initialise(classes: int, seed: int) -> Parameters:
+def initialise(stages: Iterable[str], classes: int, seed: int) -> Parameters:
     random, parameters = torch.Generator().manual_seed(seed), {}
-    for name, layer in LAYERS.items():
-        inputs = 3 if layer.source == architecture.PICTURE else LAYERS[layer.source].width
+    for layer in (layer for stage in stages for layer in STAGES[stage]):
+        name = layer.name
+        inputs = 3 if layer.source in architecture.INPUTS else LAYERS[layer.source].width
         width = layer.width or BOX_CHANNELS + classes
         kernel = unit_rows(torch.randn(width, inputs, layer.kernel, layer.kernel, generator=random))
         bias = torch.zeros(width)
         if layer.is_head:
             kernel *= 0.05
-            bias[2:BOX_CHANNELS] = math.log(_INITIAL_BOX_CELLS)
+            in_window = layer in STAGES["windows"]
+            bias[2:BOX_CHANNELS] = math.log(
+                _INITIAL_WINDOW_SHARE if in_window else _INITIAL_BOX_CELLS
+            )
             bias[BOX_CHANNELS:] = math.log(_INITIAL_SCORE)
         else:
             parameters[f"{name}.gain"] = torch.full([width], 0.5 if layer.skip else 1.0)
@@ -42,15 +54,20 @@ def unit_rows(kernel: Tensor) -> Tensor:
 
 def forward(parameters: Parameters, pictures: Tensor) -> dict[str, Tensor]:
     """Returns every layer's output for uint8 NHWC pictures. Stateless, so thread-safe."""
-    return _run(pictures, lambda layer, x: _conv_and_norm(parameters, layer, x)[1])
+    return _run(parameters, pictures, lambda layer, x: _conv_and_norm(parameters, layer, x)[1])
+
+
+def infer(weights: Weights, pictures: Tensor) -> dict[str, Tensor]:
+    """As `forward`, with folded weights, and so as the ONNX files compute it."""
+    return _run(weights, pictures, partial(_convolve, weights))
 
 
 @torch.no_grad()
 def fold(parameters: Parameters, batches: Iterable[Tensor]) -> Weights:
     """Folds batch normalisation into the kernels, with the mean statistics of `batches`."""
-    statistics = _statistics(batches, partial(_conv_and_norm, parameters))
+    statistics = _statistics(parameters, batches, partial(_conv_and_norm, parameters))
     weights = {}
-    for name, layer in LAYERS.items():
+    for name, layer in layers_in(parameters).items():
         kernel, bias = parameters[f"{name}.kernel"], parameters[f"{name}.bias"]
         if not layer.is_head:
             variance, mean = statistics[name]
@@ -63,9 +80,11 @@ def fold(parameters: Parameters, batches: Iterable[Tensor]) -> Weights:
 @torch.no_grad()
 def unfold(weights: Weights, batches: Iterable[Tensor]) -> Parameters:
     """The inverse of `fold`: trainable parameters that act like `weights` on such `batches`."""
-    statistics = _statistics(batches, lambda layer, x: (y := _convolve(weights, layer, x), y))
+    statistics = _statistics(
+        weights, batches, lambda layer, x: (y := _convolve(weights, layer, x), y)
+    )
     parameters = {}
-    for name, layer in LAYERS.items():
+    for name, layer in layers_in(weights).items():
         kernel, bias = map(torch.tensor, weights[name])
         if not layer.is_head:
             variance, bias = statistics[name].cpu()
@@ -87,8 +106,8 @@ def activation_ranges(weights: Weights, batches: Iterable[Tensor]) -> dict[str, 
         return result
 
     for pictures in batches:
-        for name, x in _run(pictures, record).items():
-            observed[name].append([0, x.max().item()])
+        for name, x in _run(weights, pictures, record).items():
+            observed[name].append([min(0, x.min().item()), x.max().item()])
     return {name: np.median(pairs, axis=0).tolist() for name, pairs in observed.items()}
 
 
@@ -97,7 +116,7 @@ def for_classes(weights: Weights, known: Sequence[str], wanted: Sequence[str]) -
     rows = [*range(BOX_CHANNELS)]
     rows += [BOX_CHANNELS + known.index(name) if name in known else -1 for name in wanted]
     result = dict(weights)
-    for name in HEADS:
+    for name in weights.keys() & HEADS:
         kernel, bias = weights[name]
         kernel = np.concatenate([kernel, np.zeros_like(kernel[:1])])
         result[name] = kernel[rows], np.append(bias, np.float32(math.log(_INITIAL_SCORE)))[rows]
@@ -120,17 +139,21 @@ def _convolve(weights: Weights, layer: Layer, x: Tensor) -> Tensor:
     return functional.conv2d(x, kernel, bias, layer.stride, layer.padding)
 
 
-def _run(pictures: Tensor, apply: Callable[[Layer, Tensor], Tensor]) -> dict[str, Tensor]:
-    """Runs the network, with `apply` in place of each convolution."""
-    pixels = pictures.permute(0, 3, 1, 2).float().sub_(architecture.PIXEL_ZERO)
-    outputs = {architecture.PICTURE: pixels.mul_(architecture.PIXEL_STEP)}
-    for name, layer in LAYERS.items():
+def _run(
+    keys: Iterable[str], pictures: Tensor, apply: Callable[[Layer, Tensor], Tensor]
+) -> dict[str, Tensor]:
+    """Runs the layers that `keys` name, with `apply` in place of each convolution."""
+    pixels = pictures.permute(0, 3, 1, 2) - float(architecture.PIXEL_ZERO)
+    outputs = dict.fromkeys(architecture.INPUTS, pixels.mul_(architecture.PIXEL_STEP))
+    for name, layer in layers_in(keys).items():
         x = apply(layer, outputs[layer.source])
         if layer.upsampled:
             x = x.add_(functional.interpolate(outputs[layer.skip], scale_factor=2))
         elif layer.skip:
             x = x.add_(outputs[layer.skip])
-        outputs[name] = x if layer.is_head else x.relu_()
+        if layer.pooled:  # before the ReLU, which then has a quarter of the work
+            x = functional.max_pool2d(x, 3, 2, 1)
+        outputs[name] = x if layer.is_head or layer.linear else x.relu_()
     return outputs
 
 
@@ -145,7 +168,9 @@ def _conv_and_norm(parameters: Parameters, layer: Layer, x: Tensor) -> tuple[Ten
 
 
 def _statistics(
-    batches: Iterable[Tensor], apply: Callable[[Layer, Tensor], tuple[Tensor, Tensor]]
+    keys: Iterable[str],
+    batches: Iterable[Tensor],
+    apply: Callable[[Layer, Tensor], tuple[Tensor, Tensor]],
 ) -> dict[str, Tensor]:
     """Each layer's variance and mean by channel. `apply` gives what to measure, and the output."""
     moments = defaultdict(list)
@@ -158,7 +183,7 @@ def _statistics(
         return output
 
     for pictures in batches:
-        _run(pictures, record)
+        _run(keys, pictures, record)
     return {name: torch.stack(values).mean(0) for name, values in moments.items()}
 
 

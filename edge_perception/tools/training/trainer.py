@@ -4,12 +4,13 @@ import math
 import statistics
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -21,13 +22,14 @@ from edge_perception.system.files import written_atomically
 from edge_perception.system.terminal import say, with_progress
 from edge_perception.tools.training import student
 from edge_perception.tools.training.architecture import Weights
-from edge_perception.tools.training.loss import detection_loss
-from edge_perception.tools.training.mosaics import Batch, Mosaics
 from edge_perception.tools.training.optimiser import Optimiser
 from edge_perception.tools.training.student import Parameters
 
+LAST_RATE = 0.02  # of the base rate
 # Each shard of a step runs in its own thread, which scales better than parallelising each layer.
-_SHARDS, _MOSAICS_PER_SHARD = 2, 4
+_SHARDS = 2
+_SHORT_RUN_STEPS = 1000
+_RATE_WITH_KEEP = 0.25  # the result must stay near the starting model to be averaged with it
 _STEPS_AHEAD = 2
 _WARM_UP_STEPS = 60
 _AVERAGED_SHARE = 0.02  # of the steps
@@ -46,11 +48,23 @@ class Phase:
     rates: tuple[float, float]  # scales of the base learning rate, at its start and its end
 
 
-class Trainer:
-    """Trains the student on mosaics, and takes its activation statistics from them."""
+class Sampler(Protocol):
+    """Draws batches that have `pictures`, and whatever labels the loss needs."""
 
-    def __init__(self, mosaics: Mosaics, device: torch.device, threads: int) -> None:
-        self._mosaics = mosaics
+    shard_size: int
+
+    def batch(self, count: int, *key: int) -> Any: ...
+
+
+Loss = Callable[[dict[str, Tensor], Any], Tensor]  # of the layers' outputs, and a batch
+
+
+class Trainer:
+    """Trains on a sampler's batches, and takes activation statistics from them."""
+
+    def __init__(self, sampler: Sampler, loss: Loss, device: torch.device, threads: int) -> None:
+        self._draw = partial(sampler.batch, sampler.shard_size)
+        self._loss = loss
         self._device = device
         self._threads = threads
         # bf16 halves a step's time, but without this CPU flag torch would emulate it, slowly.
@@ -58,8 +72,8 @@ class Trainer:
         torch.set_num_threads(max(1, threads // _SHARDS))
         torch.set_flush_denormal(True)
 
-    def samples(self, count: int = _BATCHES_FOR_STATISTICS) -> Iterator[Batch]:
-        return (self._mosaics.batch(_MOSAICS_PER_SHARD, 0, number) for number in range(count))
+    def samples(self, count: int = _BATCHES_FOR_STATISTICS) -> Iterator[Any]:
+        return (self._draw(0, number) for number in range(count))
 
     def fold(self, parameters: Parameters) -> Weights:
         return student.fold(self._to_device(parameters), map(self._pictures, self.samples()))
@@ -68,14 +82,15 @@ class Trainer:
         return student.unfold(weights, map(self._pictures, self.samples()))
 
     def activation_ranges(self, weights: Weights) -> Ranges:
-        return student.activation_ranges(weights, (self._pictures(b)[:1] for b in self.samples(64)))
+        quarters = (self._pictures(batch).chunk(4)[0] for batch in self.samples(64))
+        return student.activation_ranges(weights, quarters)
 
-    def gradients(self, parameters: Parameters, batch: Batch) -> tuple[float, Parameters]:
+    def gradients(self, parameters: Parameters, batch: Any) -> tuple[float, Parameters]:
         detached = {name: tensor.detach().requires_grad_() for name, tensor in parameters.items()}
         leaves = self._to_device(detached)
         with self._autocast():
             outputs = student.forward(leaves, self._pictures(batch))
-        loss = detection_loss(outputs, batch)
+        loss = self._loss(outputs, batch)
         gradients = torch.autograd.grad(loss, list(leaves.values()))
         return loss.item(), dict(zip(leaves, gradients, strict=True))
 
@@ -116,10 +131,10 @@ class Trainer:
                     say(f"{phase.name}: saved step {step + 1}, with a loss of {loss:.3f}")
         return average, losses
 
-    def _batches(self, phase: Phase, first: int) -> Iterator[list[Batch]]:
+    def _batches(self, phase: Phase, first: int) -> Iterator[list[Any]]:
         """Yields each step's shards, which threads prepare a few steps ahead."""
         with ThreadPoolExecutor(self._threads) as pool:
-            submit = partial(pool.submit, self._mosaics.batch, _MOSAICS_PER_SHARD, phase.number)
+            submit = partial(pool.submit, self._draw, phase.number)
             steps = ([submit(n, k) for k in range(_SHARDS)] for n in range(first, phase.steps))
             queue = deque(islice(steps, max(_STEPS_AHEAD, self._threads // _SHARDS)))
             while queue:
@@ -129,7 +144,7 @@ class Trainer:
     def _autocast(self) -> torch.autocast:
         return torch.autocast("cpu", torch.bfloat16, self._in_bf16, cache_enabled=False)
 
-    def _pictures(self, batch: Batch) -> Tensor:
+    def _pictures(self, batch: Any) -> Tensor:
         return torch.from_numpy(batch.pictures).to(self._device)
 
     def _to_device(self, parameters: Parameters) -> Parameters:
@@ -138,6 +153,11 @@ class Trainer:
             name: tensor.to(self._device, memory_format=layouts[tensor.ndim])
             for name, tensor in parameters.items()
         }
+
+
+def base_rate(steps: int, keep: float) -> float:
+    """A longer run can afford a lower learning rate, which leaves less noise in the weights."""
+    return min(1, (_SHORT_RUN_STEPS / max(1, steps)) ** 0.35) * (_RATE_WITH_KEEP if keep else 1)
 
 
 def _clone(parameters: Parameters) -> Parameters:

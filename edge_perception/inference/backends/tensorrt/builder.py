@@ -48,7 +48,7 @@ def builder_flags(precision: str) -> list[trt.BuilderFlag]:
 
 def build_stage(bundle: Bundle, depth: int, precision: str, batch: int) -> memoryview:
     variant = Engine(GPU_BACKEND, precision).variant(bundle)
-    path = bundle.verified_file(bundle.stages[depth], variant)
+    path = bundle.verified_file(bundle.parts[depth], variant)
     if precision == "fp16" and is_strongly_typed():
         to_fp16(graph := onnx.load(path))
         model = graph.SerializeToString()
@@ -90,6 +90,8 @@ def _build(model: bytes, precision: str, profile: list[Shapes], name: str) -> me
 
 def _input_shapes(bundle: Bundle, variant: str | None, depth: int, pictures: Shape) -> Shapes:
     """Finds the shapes of a stage's inputs, by running the earlier stages on one picture."""
+    if bundle.windows and depth == len(bundle.stages):
+        return {bundle.windows.input: bundle.windows.shape}
     tensors = {bundle.input.name: np.zeros((1, *pictures[1:]), np.uint8)}
     for stage in bundle.stages[:depth]:
         tensors |= plain_session(bundle.verified_file(stage, variant).read_bytes()).run(tensors)

@@ -64,12 +64,17 @@ class _Stage:
 class GpuNetwork:
     """A bundle's stages on the GPU. All memory is allocated up front, for the largest input."""
 
+    windows: np.ndarray
+
     def __init__(self, bundle: Bundle, plans: Sequence[Path], batch: int) -> None:
         self.batch = batch
         self._bundle = bundle
         self._cuda = open_cuda()
         self._stages: list[_Stage] = []
         self._shapes: dict[str, Shape] = {}
+        self._window_shape = {spec.input: spec.shape} if (spec := bundle.windows) else {}
+        self._outputs = [stage.exit.outputs for stage in bundle.stages]
+        self._outputs += [(spec.output,)] if spec else []
         self._finalizer = weakref.finalize(self, _close, self._cuda, self._stages)
         try:
             with self._cuda.current():
@@ -89,20 +94,30 @@ class GpuNetwork:
         return self._on_host(self._bundle.input.name, shape)
 
     def run(self, pictures: np.ndarray, background: bool) -> Iterator[list[np.ndarray]]:
+        with self._cuda.current():
+            self._reshape(pictures.shape)
+        for depth in range(len(self._bundle.stages)):
+            inputs = {} if depth else {self._bundle.input.name: pictures}
+            yield self._run_stage(depth, inputs, background)
+
+    def run_windows(self, background: bool) -> np.ndarray:
+        return self._run_stage(-1, dict.fromkeys(self._window_shape, self.windows), background)[0]
+
+    def _run_stage(
+        self, depth: int, inputs: dict[str, np.ndarray], background: bool
+    ) -> list[np.ndarray]:
         cuda = self._cuda
-        for depth, stage in enumerate(self._stages):
-            with cuda.current():
-                stream = cuda.stream(background)
-                if depth == 0:
-                    self._reshape(pictures.shape)
-                    cuda.upload(self._addresses[self._bundle.input.name], pictures)
-                stage.enqueue(stream)
-                names = self._bundle.stages[depth].exit.outputs
-                outputs = [self._on_host(name, self._shapes[name]) for name in names]
-                for name, output in zip(names, outputs, strict=True):
-                    cuda.download(output, self._addresses[name])
-                cuda.synchronise()
-            yield outputs
+        with cuda.current():
+            stream = cuda.stream(background)
+            for name, tensor in inputs.items():
+                cuda.upload(self._addresses[name], tensor)
+            self._stages[depth].enqueue(stream)
+            names = self._outputs[depth]
+            outputs = [self._on_host(name, self._shapes[name]) for name in names]
+            for name, output in zip(names, outputs, strict=True):
+                cuda.download(output, self._addresses[name])
+            cuda.synchronise()
+        return outputs
 
     def _allocate(self) -> None:
         _, (width, height) = size_range(self._bundle.input)
@@ -110,15 +125,17 @@ class GpuNetwork:
         self._dtypes = {n: dtype for stage in self._stages for n, dtype in stage.dtypes.items()}
         sizes = {n: math.prod(self._shapes[n]) * kind.itemsize for n, kind in self._dtypes.items()}
         self._addresses = {name: self._cuda.allocate(size) for name, size in sizes.items()}
-        exits = [name for stage in self._bundle.stages for name in stage.exit.outputs]
-        on_host = {self._bundle.input.name, *exits}
+        exits = [name for names in self._outputs for name in names]
+        on_host = {self._bundle.input.name, *self._window_shape, *exits}
         self._pinned = {name: self._cuda.allocate_pinned(sizes[name]) for name in on_host}
+        for name, shape in self._window_shape.items():
+            self.windows = self._on_host(name, shape)
         for stage in self._stages:
             stage.bind(self._addresses)
 
     def _reshape(self, shape: Shape) -> None:
         if self._shapes.get(self._bundle.input.name) != shape:
-            shapes, self._shapes = {self._bundle.input.name: shape}, {}
+            shapes, self._shapes = {self._bundle.input.name: shape, **self._window_shape}, {}
             for stage in self._stages:
                 stage.reshape(shapes)
             self._shapes = shapes

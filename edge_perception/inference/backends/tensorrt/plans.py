@@ -24,8 +24,10 @@ class PlanCache:
         self._precision = engine.precision
         # By the files' hashes, so that a new threshold or label needs no new engine.
         variant = engine.variant(bundle) or ""
-        files = [bundle.sha256[stage.files[variant]] for stage in bundle.stages]
+        files = [bundle.sha256[part.files[variant]] for part in bundle.parts]
         key = *files, str(bundle.input), str(engine), trt.__version__, gpu_name(), str(self.batch)
+        if bundle.windows:
+            key += (str(bundle.windows.shape),)
         self._entries = [CompiledCache(*key, str(depth)) for depth in range(len(files))]
 
     def is_complete(self) -> bool:

@@ -43,7 +43,9 @@ class _Timer:
             FrameReader(RawDecoder()),
             runner.network.run,
         )
+        self._run_windows = runner.network.run_windows
         runner.network.run = self._timed_run  # type: ignore[method-assign]
+        runner.network.run_windows = self._timed_windows  # type: ignore[method-assign]
 
     def answer(self, message: bytes) -> None:
         self._model_ms.append(0.0)
@@ -55,6 +57,12 @@ class _Timer:
 
     def medians(self) -> dict[str, float]:
         return {"the model": median(self._model_ms), "around it": median(self._other_ms)}
+
+    def _timed_windows(self, background: bool) -> np.ndarray:
+        start = time.perf_counter()
+        table = self._run_windows(background)
+        self._model_ms[-1] += (time.perf_counter() - start) * 1e3
+        return table
 
     def _timed_run(self, pictures: np.ndarray, background: bool) -> Iterator[list[np.ndarray]]:
         start = time.perf_counter()

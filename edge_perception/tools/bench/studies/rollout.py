@@ -93,7 +93,14 @@ def _variant(
             shutil.copy(bundle.verified_file(stage, variant), folder)
         exit = entry["exit"] | {"threshold": threshold or stage.exit.threshold}
         stages.append(entry | {"files": {v: stage.files[v] for v in variants}, "exit": exit})
-    made = write_bundle(folder, {**bundle.manifest, "name": folder.name, "stages": stages})
+    manifest = {**bundle.manifest, "name": folder.name, "stages": stages}
+    if windows := bundle.windows:
+        for variant in variants:
+            shutil.copy(bundle.verified_file(windows, variant), folder)
+        manifest["windows"] = manifest["windows"] | {
+            "files": {v: windows.files[v] for v in variants}
+        }
+    made = write_bundle(folder, manifest)
     sign(made, fleet)
     return made
 

@@ -18,6 +18,8 @@ _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95)
 _MIN_VISIBLE = 0.4  # with less in view, to find a person is neither right nor wrong
 _MIN_SIDE = 8  # likewise, for the longer side of the box
 _MIN_CONTRAST = 1.3  # likewise
+# People draw a box about this many pixels outside a body, which decides the IoU of a tiny one.
+_BOX_MARGIN = 1.5
 
 
 class PlantedScene(NamedTuple):
@@ -62,11 +64,12 @@ def read_scenes(folder: Path, person_class: int) -> list[Example]:
     examples = []
     for image in content["images"]:
         rows = np.array(rows_by_image[image["id"]], float).reshape(-1, 5)
+        corners = np.hstack([rows[:, :2] - _BOX_MARGIN, rows[:, :2] + rows[:, 2:4] + _BOX_MARGIN])
         example = Example(
             path=folder / image["file_name"],
             size=(image["width"], image["height"]),
             time_s=0,
-            boxes=np.hstack([rows[:, :2], rows[:, :2] + rows[:, 2:4]]),
+            boxes=corners.clip(0, (image["width"], image["height"]) * 2),
             classes=np.full(len(rows), person_class),
             certain=rows[:, 4] == 0,
             hard_negatives=np.array(image["hard_negatives"], float).reshape(-1, 4),

@@ -15,11 +15,11 @@ from edge_perception.tools.training.synthetic.conditions import apply_conditions
 from edge_perception.tools.training.synthetic.distractors import DISTRACTORS, random_distractor
 from edge_perception.tools.training.synthetic.people import random_person
 from edge_perception.tools.training.synthetic.rendering import Light, Sprite, View, render
-from edge_perception.tools.training.synthetic.sampling import pick
+from edge_perception.tools.training.synthetic.sampling import log_uniform, pick
 from edge_perception.tools.training.synthetic.shapes import Shape, rotation
 
 MIN_SIZE, MAX_SIZE = 10, 100  # pixels, along a figure's longer side
-_PIXELS_PER_M = 14, 66  # drawn evenly: too many tiny figures teach a model to fire at any speck
+_PIXELS_PER_M = 9, 62
 _PEOPLE_PER_MEGAPIXEL = 33
 _DISTRACTORS_PER_PERSON = 0.8
 _POSES = {"lying": 24, "curled": 6, "sitting": 12, "crouching": 8, "standing": 17, "walking": 26}
@@ -33,6 +33,7 @@ _PLACING_TRIES = 8
 class SceneOptions(NamedTuple):
     thermal_share: float
     animals: bool  # whether distractors may be animals
+    pixels_per_m: float | None = None  # None draws a scale, and keeps figures within the sizes
 
 
 class Scene(NamedTuple):
@@ -51,7 +52,7 @@ def compose_scene(
     background = to_float(ground)
     if is_thermal and not is_grey:
         background = thermal.thermal_ground(background, random)
-    composer = _Composer(background, keep_clear, is_thermal, random)
+    composer = _Composer(background, keep_clear, is_thermal, options.pixels_per_m, random)
     count = ground[..., 0].size / 1e6 * _PEOPLE_PER_MEGAPIXEL * random.uniform(0.5, 1.5)
     kinds = {kind: w for kind, w in DISTRACTORS.items() if options.animals or kind != "animal"}
     for _ in range(math.ceil(count * _DISTRACTORS_PER_PERSON)):
@@ -70,14 +71,20 @@ class _Composer:
     """Draws a scene's view, scale and light, and adds objects that agree with them."""
 
     def __init__(
-        self, ground: np.ndarray, keep_clear: np.ndarray, is_thermal: bool, random: Generator
+        self,
+        ground: np.ndarray,
+        keep_clear: np.ndarray,
+        is_thermal: bool,
+        pixels_per_m: float | None,
+        random: Generator,
     ) -> None:
         self.canvas = Canvas(ground)
         self.view = _random_view(random)
         self._ground, self._is_thermal, self._random = ground, is_thermal, random
         self._size = np.array(ground.shape[1::-1])
         self._light = thermal.FLAT_LIGHT if is_thermal else _random_light(ground, random)
-        self._pixels_per_m = random.uniform(*_PIXELS_PER_M)
+        self._pixels_per_m = pixels_per_m or log_uniform(*_PIXELS_PER_M, random)
+        self._sizes = (1, math.inf) if pixels_per_m else (MIN_SIZE, MAX_SIZE)
         self._softness = random.uniform(0.5, 1.0) if is_thermal else random.uniform(0.3, 0.65)
         self._taken = keep_clear.reshape(-1, 4)
         self._last_person: np.ndarray | None = None
@@ -122,8 +129,8 @@ class _Composer:
             light = light._replace(tint=light.tint * np.interp(level, (0.05, 0.45), (0.55, 1)))
         low, high = self.view.bounds(shape)
         extent_m = float((high - low).max())
-        size = min(
-            max(extent_m * self._pixels_per_m * random.uniform(0.8, 1.2), MIN_SIZE), MAX_SIZE
+        size = float(
+            np.clip(extent_m * self._pixels_per_m * random.uniform(0.8, 1.2), *self._sizes)
         )
         scale = size / extent_m
         sprite = _softened(render(shape, self.view, light, scale, random), self._softness)
