@@ -7,8 +7,10 @@ from edge_perception.ipc import ModelLooks
 
 PERSON_M = 1.7
 MIN_PIXELS = 2.0  # ground on which a person would be smaller counts as unseen
+# The dozens of frames of a pass mostly miss the same people. docs/simulator.md measures the gain.
+_PASS_ODDS = 3.0
 # What hid a person from one pass, such as foliage or their colour, mostly hides them from the next.
-_LATER_PASS_WORTH = 0.25
+_LATER_PASS_WORTH, _MAX_PASSES_WORTH = 0.25, 2.0
 
 
 def person_pixels(optical: np.ndarray, camera: CameraCalibration, model: ModelLooks) -> np.ndarray:
@@ -24,8 +26,13 @@ def recall_at(pixels: np.ndarray | float, model: ModelLooks) -> np.ndarray:
     return np.asarray(np.interp(pixels, (model.sizes[0] / 2, *model.sizes), (0, *model.recall)))
 
 
-def after_another_pass(before: np.ndarray, chance: np.ndarray) -> np.ndarray:
-    """Combines two chances. No number of passes is worth more than two independent looks."""
-    better, worse = np.maximum(before, chance), np.minimum(before, chance)
-    combined = 1 - (1 - better) * (1 - _LATER_PASS_WORTH * worse)
-    return np.maximum(better, np.minimum(combined, np.maximum(1 - (1 - chance) ** 2, before)))
+def combined_chance(before: np.ndarray, recall: np.ndarray, has_moved: np.ndarray) -> np.ndarray:
+    """Adds a pass to the chance from earlier ones. `recall` is that of a single picture."""
+    earlier, present = _odds(before), _odds(recall) * np.where(has_moved, _PASS_ODDS, 1)
+    odds = np.maximum(earlier, present) + _LATER_PASS_WORTH * np.minimum(earlier, present)
+    odds = np.minimum(odds, np.maximum(earlier, _MAX_PASSES_WORTH * present))
+    return odds / (1 + odds)
+
+
+def _odds(chance: np.ndarray) -> np.ndarray:
+    return chance / np.maximum(1 - chance, 0.01)

@@ -11,7 +11,7 @@ from edge_perception.ipc import ModelLooks
 from edge_perception.mapping.coverage import blocks
 from edge_perception.mapping.coverage.chance import (
     MIN_PIXELS,
-    after_another_pass,
+    combined_chance,
     person_pixels,
     recall_at,
 )
@@ -31,14 +31,15 @@ Region = tuple[int, ...]  # left, top, right and bottom, in a frame's pixels
 
 @dataclass
 class _Pass:
-    """For each cell of a block: the percent before the present pass, and the odometer then."""
+    """For each cell of a block: the percent before its present pass, and odometer readings."""
 
     before: np.ndarray = field(default_factory=UNSEEN.copy)
+    began_at_m: np.ndarray = field(default_factory=lambda: np.zeros(UNSEEN.shape))
     seen_at_m: np.ndarray = field(default_factory=lambda: np.full(UNSEEN.shape, -math.inf))
 
 
 class CoverageRecorder:
-    """Records one camera's looks. Within one pass, only a cell's best look counts."""
+    """Records one camera's looks. The frames of one pass count together, however many they are."""
 
     def __init__(self, grid: CoverageGrid) -> None:
         self._grid = grid
@@ -74,18 +75,20 @@ class CoverageRecorder:
                 changed.append(key)
         return changed
 
-    def _add(self, key: int, cells: tuple[np.ndarray, ...], chance: np.ndarray) -> bool:
+    def _add(self, key: int, cells: tuple[np.ndarray, ...], recall: np.ndarray) -> bool:
         present = self._passes.pop(key, None) or _Pass()
         self._passes[key] = present
         if len(self._passes) > _MAX_OPEN_BLOCKS:
             del self._passes[next(iter(self._passes))]
         percent = self._grid.cells(key).copy()
+        is_new = self._odometer_m - present.seen_at_m[cells] > _NEW_PASS_AFTER_M
+        present.began_at_m[cells] = np.where(is_new, self._odometer_m, present.began_at_m[cells])
         # A drone that has restarted may still be in the pass that it had recorded.
         if self._odometer_m > _NEW_PASS_AFTER_M:
-            is_new = self._odometer_m - present.seen_at_m[cells] > _NEW_PASS_AFTER_M
             present.before[cells] = np.where(is_new, percent[cells], present.before[cells])
         present.seen_at_m[cells] = self._odometer_m
-        combined = after_another_pass(present.before[cells] / 100, chance)
+        has_moved = present.began_at_m[cells] < self._odometer_m
+        combined = combined_chance(present.before[cells] / 100, recall, has_moved)
         percent[cells] = np.maximum(np.round(combined * 100), 1)
         return self._grid.merge(key, percent)
 
