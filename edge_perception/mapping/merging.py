@@ -52,8 +52,7 @@ def preference(later: Look, earlier: Look) -> tuple[object, ...]:
 def fits(look: Look, group: Sequence[Look]) -> bool:
     """Whether a look can be added to the earlier looks of a target."""
     looks = [*group, look]
-    pairs = ((a, b) for other in group for a in look.views for b in other.views)
-    if any(seen_together(*pair) for pair in pairs) or not _share_a_verdict(looks):
+    if any(_are_two(look, other) for other in group) or not _share_a_verdict(looks):
         return False
     resting = _resting(looks)
     return _covers(_strongest(resting)[0], resting)
@@ -72,6 +71,13 @@ def best_placed(looks: Sequence[Look]) -> Look:
 
 def latest_verdict(looks: Sequence[Look]) -> Verdict | None:
     return max([look.verdict for look in looks if look.verdict], default=None)
+
+
+def _are_two(a: Look, b: Look) -> bool:
+    """A look that has ended gives way to the present matches of one that is in view."""
+    if a.record.live and b.record.live:
+        return seen_together(a.views[0], b.views[0])
+    return any(seen_together(first, second) for first in a.views for second in b.views)
 
 
 def _begins_at(later: Look, earlier: Look) -> bool:
