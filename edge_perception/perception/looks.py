@@ -17,7 +17,7 @@ from edge_perception.perception.exit_policy import ExitReason, InferenceResult
 from edge_perception.perception.tile_policy import grid_for, view_of
 
 # For a model whose recall hasn't been measured. Most general models miss people seen from above.
-ASSUMED_SIZES, ASSUMED_RECALL = (16.0, 32.0, 48.0), (0.05, 0.2, 0.3)
+ASSUMED_SIZES, ASSUMED_RECALL = (16.0, 32.0, 48.0), (0.03, 0.1, 0.15)
 _LOOK_PERIOD_S, _REPORT_PERIOD_S = 0.3, 0.4
 _MAX_FRAMES = 512
 
@@ -106,7 +106,7 @@ def describe_model(
         sizes, recall, assumption = bundle.recall.sizes, bundle.recall.overall, ""
     else:
         sizes, recall = ASSUMED_SIZES, ASSUMED_RECALL
-        assumption = f"{bundle.name} has no measured recall, so {recall[-1]:.0%} at best is assumed"
+        assumption = f"{bundle.name} has no measured recall, so a low one is assumed"
     if (threshold := settings.score_threshold or 0) > bundle.threshold:
         # As if the scores of the people that it finds were spread evenly above its own threshold.
         recall = tuple(share * (1 - threshold) / (1 - bundle.threshold) for share in recall)

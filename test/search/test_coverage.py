@@ -64,16 +64,17 @@ def test_a_tile_covers_only_its_own_ground():
 
 
 def test_hovering_and_restarting_add_nothing():
-    wander = np.random.default_rng(0).normal(0, 2, (200, 2))
+    wander = np.random.default_rng(0).normal(0, 1.5, (200, 2))
     covered = recorded(view(*place) for place in wander)
     assert percent_at_home(recorded([view()] * 3, into=covered)) == 60
 
 
-def test_later_passes_add_a_little_and_never_more_than_a_second_look_would():
+def test_a_pass_triples_the_odds_at_any_frame_rate_and_later_passes_add_little():
     there = [view(east) for east in range(-100, 101, 10)]
-    assert percent_at_home(recorded(there)) == 60
-    assert percent_at_home(recorded(there + there[::-1])) == 66
-    assert percent_at_home(recorded((there + there[::-1]) * 5)) == 84
+    assert percent_at_home(recorded(there)) == 82
+    assert percent_at_home(recorded(view(east) for east in range(-100, 101))) == 82
+    assert percent_at_home(recorded(there + there[::-1])) == 85
+    assert percent_at_home(recorded((there + there[::-1]) * 5)) == 90
 
 
 def test_25_square_kilometres_take_a_few_megabytes_and_a_full_grid_says_so(monkeypatch):
