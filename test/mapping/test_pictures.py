@@ -1,8 +1,13 @@
 """Candidates' pictures, from the camera's frame to the station's second opinion."""
 
+import asyncio
+from threading import Event
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from edge_perception.agent.opinion_service import OpinionService
 from edge_perception.imaging.detections import Detections
 from edge_perception.imaging.frame import Frame, Header
 from edge_perception.imaging.pictures import Interleaved
@@ -15,7 +20,10 @@ from edge_perception.mapping.pictures import (
     thumbnail_of,
 )
 from edge_perception.perception.thumbnails import ThumbnailCutter, cut_picture
+from edge_perception.system.event_loop import every, run_loop
 from edge_perception.tools.simulation.map_swarm import SimulatedSwarm
+from support.pipeline import TIMEOUT_S, RecordingLogger
+from support.scenes import FIRST_WALKERS
 from support.swarm import agrees, by_gps, picture, show
 
 
@@ -82,3 +90,21 @@ def test_an_opinion_changes_ranks_everywhere_and_deletes_nothing():
     assert ranked == [(0.5, 1), (0.4, None), (0.2, None), (0.1, None), (0.6, 0)]
     assert (after[0].rank > before[1].rank, agrees(swarm)) == (True, True)
     assert list(OpinionQueue(station.store).take(8).values()) == [picture(0.2)[:60]]
+
+
+def test_the_stations_classifier_puts_a_person_before_empty_ground(crop_classifier, footage):
+    swarm, loop, stop = SimulatedSwarm(["a", "station"]), asyncio.new_event_loop(), Event()
+    frame, station = Frame.of(Interleaved(footage[0]), Header(0)), swarm.members["station"]
+    for track, box in enumerate([FIRST_WALKERS[0], (100, 380, 130, 450)]):
+        jpeg = cut_picture(frame, np.array(box, np.float32), 0.5)
+        swarm.members["a"].recorder.add_thumbnail(track, jpeg)
+    show(swarm, "a", 2, by_gps(0, 0, 0.4), by_gps(1, 50, 0.6))
+    assert [target.score for target in station.candidates()] == [0.6, 0.4]
+    service = OpinionService(SimpleNamespace(loop=loop, log=RecordingLogger()), station, "auto")
+    every(loop, 0.05, lambda: service.health().values["opinions"] == 2 and stop.set())
+    loop.call_later(TIMEOUT_S, stop.set)
+    run_loop(loop, stop)
+    service.close()
+    loop.close()
+    person, ground = station.candidates()
+    assert (person.score, person.opinion > 0.5 > ground.opinion) == (0.4, True)
