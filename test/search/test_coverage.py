@@ -73,6 +73,7 @@ def test_a_pass_triples_the_odds_at_any_frame_rate_and_later_passes_add_little()
     there = [view(east) for east in range(-100, 101, 10)]
     assert percent_at_home(recorded(there)) == 82
     assert percent_at_home(recorded(view(east) for east in range(-100, 101))) == 82
+    assert percent_at_home(recorded(there[::2])) == 60
     assert percent_at_home(recorded(there + there[::-1])) == 85
     assert percent_at_home(recorded((there + there[::-1]) * 5)) == 90
 

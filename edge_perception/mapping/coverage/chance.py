@@ -26,9 +26,9 @@ def recall_at(pixels: np.ndarray | float, model: ModelLooks) -> np.ndarray:
     return np.asarray(np.interp(pixels, (model.sizes[0] / 2, *model.sizes), (0, *model.recall)))
 
 
-def combined_chance(before: np.ndarray, recall: np.ndarray, has_moved: np.ndarray) -> np.ndarray:
+def combined_chance(before: np.ndarray, recall: np.ndarray, is_pass: np.ndarray) -> np.ndarray:
     """Adds a pass to the chance from earlier ones. `recall` is that of a single picture."""
-    earlier, present = _odds(before), _odds(recall) * np.where(has_moved, _PASS_ODDS, 1)
+    earlier, present = _odds(before), _odds(recall) * np.where(is_pass, _PASS_ODDS, 1)
     odds = np.maximum(earlier, present) + _LATER_PASS_WORTH * np.minimum(earlier, present)
     odds = np.minimum(odds, np.maximum(earlier, _MAX_PASSES_WORTH * present))
     return odds / (1 + odds)

@@ -24,6 +24,7 @@ _MAX_REACH_M = 500.0
 _POINTS_PER_SIDE = 8
 _ODOMETER_STEP_M = 10.0  # beyond the wandering of a hovering drone's position
 _NEW_PASS_AFTER_M = 50.0  # flown while a cell was out of view
+_LOOKS_IN_A_PASS = 4  # fewer count as one picture
 _MAX_OPEN_BLOCKS, _MAX_OUTLINES = 128, 4096
 
 Region = tuple[int, ...]  # left, top, right and bottom, in a frame's pixels
@@ -31,9 +32,10 @@ Region = tuple[int, ...]  # left, top, right and bottom, in a frame's pixels
 
 @dataclass
 class _Pass:
-    """For each cell of a block: the percent before its present pass, and odometer readings."""
+    """For each cell of a block: the percent before its present pass, and how that has gone."""
 
     before: np.ndarray = field(default_factory=UNSEEN.copy)
+    looks: np.ndarray = field(default_factory=lambda: np.zeros(UNSEEN.shape, int))
     began_at_m: np.ndarray = field(default_factory=lambda: np.zeros(UNSEEN.shape))
     seen_at_m: np.ndarray = field(default_factory=lambda: np.full(UNSEEN.shape, -math.inf))
 
@@ -87,8 +89,9 @@ class CoverageRecorder:
         if self._odometer_m > _NEW_PASS_AFTER_M:
             present.before[cells] = np.where(is_new, percent[cells], present.before[cells])
         present.seen_at_m[cells] = self._odometer_m
-        has_moved = present.began_at_m[cells] < self._odometer_m
-        combined = combined_chance(present.before[cells] / 100, recall, has_moved)
+        present.looks[cells] = looks = np.where(is_new, 0, present.looks[cells]) + 1
+        is_pass = (present.began_at_m[cells] < self._odometer_m) & (looks >= _LOOKS_IN_A_PASS)
+        combined = combined_chance(present.before[cells] / 100, recall, is_pass)
         percent[cells] = np.maximum(np.round(combined * 100), 1)
         return self._grid.merge(key, percent)
 
