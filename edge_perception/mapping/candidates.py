@@ -78,7 +78,8 @@ class CandidateMap:
             return
         undecided.sort(key=lambda target: target.seen_at)
         older = undecided[: int(len(undecided) * (1 - _NEWEST_SHARE))]
-        for target in sorted(older, key=lambda t: (t.rank, t.created, t.id)):
+        # By its score too, so that no second opinion can cost a candidate its place.
+        for target in sorted(older, key=lambda t: (max(t.rank, t.score), t.created, t.id)):
             if count <= self._max_records * (1 - _ROOM_SHARE):
                 break
             self._store.drop([seen.key for seen in target.records])

@@ -77,7 +77,7 @@ def thumbnail_of(jpeg: bytes) -> bytes:
     with suppress(BadFrameError):
         if (part := decode_picture(jpeg)[rows, columns]).size:
             zoom = min(_THUMBNAIL_SIDE / max(part.shape[:2]), 1)
-            size = [max(1, round(side * zoom)) for side in part.shape[1::-1]]
+            size = tuple(max(1, round(side * zoom)) for side in part.shape[1::-1])
             return _jpeg(cv2.resize(part, size, interpolation=cv2.INTER_AREA), _THUMBNAIL_QUALITY)
     return b""
 

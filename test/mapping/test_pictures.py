@@ -92,10 +92,10 @@ def test_an_opinion_changes_ranks_everywhere_and_deletes_nothing():
     assert list(OpinionQueue(station.store).take(8).values()) == [picture(0.2)[:60]]
 
 
-def test_the_stations_classifier_puts_a_person_before_empty_ground(crop_classifier, footage):
+def test_the_stations_classifier_puts_a_person_before_a_false_box(crop_classifier, footage):
     swarm, loop, stop = SimulatedSwarm(["a", "station"]), asyncio.new_event_loop(), Event()
     frame, station = Frame.of(Interleaved(footage[0]), Header(0)), swarm.members["station"]
-    for track, box in enumerate([FIRST_WALKERS[0], (100, 380, 130, 450)]):
+    for track, box in enumerate([FIRST_WALKERS[1], (20, 20, 50, 90)]):
         jpeg = cut_picture(frame, np.array(box, np.float32), 0.5)
         swarm.members["a"].recorder.add_thumbnail(track, jpeg)
     show(swarm, "a", 2, by_gps(0, 0, 0.4), by_gps(1, 50, 0.6))
@@ -106,5 +106,15 @@ def test_the_stations_classifier_puts_a_person_before_empty_ground(crop_classifi
     run_loop(loop, stop)
     service.close()
     loop.close()
-    person, ground = station.candidates()
-    assert (person.score, person.opinion > 0.5 > ground.opinion) == (0.4, True)
+    person, false_box = station.candidates()
+    assert (person.score, person.opinion > 0.5 > false_box.opinion) == (0.4, True)
+
+
+def test_a_low_opinion_doesnt_make_a_candidate_give_way_on_a_full_map():
+    swarm = SimulatedSwarm("a", max_records=10)
+    member = swarm.members["a"]
+    member.recorder.add_thumbnail(0, picture(0.9))
+    show(swarm, "a", 1, by_gps(0, 0, 0.9))
+    member.map.add_opinion((member.member, 1), 0, 0)
+    show(swarm, "a", 1, *(by_gps(n, 50 * n, 0.3) for n in range(1, 13)))
+    assert (member.count_made_room() > 0, member.candidates()[-1].score) == (True, 0.9)
