@@ -101,7 +101,8 @@ const targetRow = (t) => row(
   [`${t.label}, rank ${Math.round(t.rank * 100)}, ${t.status}`, small(evidence(t)), small(t.id), dismissalNote(t)].flat(),
   t.place ? [t.place.map((degrees) => degrees.toFixed(6)).join(", "), small(`within ${t.uncertainty_m.toFixed(1)} m`)] : "no position",
   [t.in_view ? "now" : ago(t.age_s), small(t.seen_by.join(", "))],
-  t.pictures.map((src) => html("a", { href: src, target: "_blank" }, html("img", { alt: "with its surroundings", src }))),
+  html("div", { class: "pictures" }, ...t.pictures.map((src) =>
+    html("a", { href: src, target: "_blank" }, html("img", { alt: "with its surroundings", src })))),
 );
 
 const droneRow = (d, states = {}) => row(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_perception.inference.crop_classifier import combined
-from edge_perception.mapping.distances import PER_DEGREE, SIGMAS_95, Grid, Point, to_ecef
+from edge_perception.mapping.distances import PER_DEGREE, Grid, Point, to_ecef
 from edge_perception.mapping.entries import (
     CONFIRMED,
     DISMISSED,
@@ -19,7 +19,7 @@ from edge_perception.mapping.entries import (
 )
 from edge_perception.mapping.grouping import LookGroups
 from edge_perception.mapping.looks import Look
-from edge_perception.mapping.merging import best_placed, latest_verdict
+from edge_perception.mapping.merging import best_placed, latest_verdict, uncertainty_m
 from edge_perception.mapping.pictures import score_of, thumbnail_of
 from edge_perception.mapping.store import MissionStore
 
@@ -150,11 +150,11 @@ class TargetFusion:
 
     def _target(self, looks: list[Look]) -> Target:
         best, status, id_ = best_placed(looks), _status(looks), target_id(looks[0].key)
-        latitude = longitude = uncertainty_m = math.nan
+        latitude = longitude = radius_m = math.nan
         near_dismissed = id_ if any(look.outgrew_dismissal for look in looks) else ""
         if place := best.record.place:
             latitude, longitude = place[0] / PER_DEGREE, place[1] / PER_DEGREE
-            uncertainty_m = round(SIGMAS_95 * best.error, 2)
+            radius_m = round(uncertainty_m(best, looks), 2)
             if near := self._dismissed.near(best.at):
                 nearest = min(near, key=lambda k: (math.dist(self._dismissed_at[k], best.at), k))
                 near_dismissed = target_id(nearest)
@@ -165,7 +165,7 @@ class TargetFusion:
             score=max(look.record.score for look in looks) / 100,
             latitude=latitude,
             longitude=longitude,
-            uncertainty_m=uncertainty_m,
+            uncertainty_m=radius_m,
             status=status,
             seen_by=tuple(sorted({look.run[1] for look in looks})),
             aliases=tuple(target_id(look.key) for look in looks[1:]),

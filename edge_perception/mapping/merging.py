@@ -7,7 +7,7 @@ seen to walk on. And a dismissal covers all of a target's looks, or none.
 import math
 from collections.abc import Sequence
 
-from edge_perception.mapping.distances import gate
+from edge_perception.mapping.distances import SIGMAS_95, gate
 from edge_perception.mapping.entries import DISMISSED
 from edge_perception.mapping.looks import CLEARLY_STRONGER, Look, Verdict, View
 
@@ -67,6 +67,12 @@ def best_placed(looks: Sequence[Look]) -> Look:
     precise = min(look.error for look in strong) * _COMPARABLE_ERROR
     ranked = sorted(strong, key=lambda x: (x.error > precise, -x.record.updated, x.key))
     return next((look for look in ranked if _covers(look, resting)), strong[0])
+
+
+def uncertainty_m(best: Look, looks: Sequence[Look]) -> float:
+    """The best look's 95% radius, widened to hold the others, which may be of someone else."""
+    others = _resting(looks) if len(looks) > 1 else ()
+    return max([SIGMAS_95 * best.error, *(math.dist(best.at, look.at) for look in others)])
 
 
 def latest_verdict(looks: Sequence[Look]) -> Verdict | None:

@@ -76,7 +76,8 @@ def test_people_in_a_row_dont_merge_from_one_to_the_next(swarm):
     for n in range(4):
         show(swarm, "ab"[n % 2], 2, by_gps(n, 9 * n, 0.9))
         swarm.run(31)
-    assert sorted(round(east_of(target)) for target in review(swarm)) == [9, 27]
+    circles = sorted((round(east_of(t)), round(t.uncertainty_m)) for t in review(swarm))
+    assert circles == [(9, 9), (27, 9)]
 
 
 def test_a_walker_who_sets_out_beside_a_casualty_doesnt_carry_them_away(swarm):
