@@ -23,7 +23,7 @@ from edge_perception.system.files import data_folder, write_atomically
 
 FORMAT, VERSION = "edge_perception targets", 1
 _CURRENT_FILE = "current.json"
-_SAVE_EVERY_S = 2.0  # for movement; what is new is saved at once
+_SAVE_EVERY_S = 2.0  # for movement, and what peers have stored already; the rest is saved at once
 _MIN_GROWTH_BYTES, _GROWTH_BYTES_PER_RECORD = 4 << 20, 8000  # appended before the log is compacted
 _ROWS_PER_LINE = 100
 _LINE_START = re.compile(r'(?=\{"(?:time|of|format)":)')
@@ -112,6 +112,7 @@ def _salvage(text: str) -> Iterator[dict]:
 class _Snapshot(NamedTuple):
     version: int
     additions: int
+    urgent_additions: int
     counts: dict[int, tuple[int, int]]  # each stream's changes, and up to which they are whole
     pictures: frozenset[Key]
 
@@ -141,8 +142,13 @@ class MissionLog:
         if (self._writing and not self._writing.done()) or not self.is_behind:
             return
         saved = self._saved
-        has_news = saved is None or saved.additions != self.store.additions or self._is_unmarked
-        if wait or (has_news and not self.problem) or now - self._saved_at >= _SAVE_EVERY_S:
+        has_news = saved is None or saved.additions != self.store.additions
+        is_urgent = saved is None or saved.urgent_additions != self.store.urgent_additions
+        if (
+            wait
+            or ((is_urgent or self._is_unmarked) and not self.problem)
+            or now - self._saved_at >= _SAVE_EVERY_S
+        ):
             max_growth = _MIN_GROWTH_BYTES + _GROWTH_BYTES_PER_RECORD * len(self.store.records)
             compact = self._appended_bytes > max_growth and not self.problem
             lines = self._lines(None if compact else saved, has_news or compact, now)
@@ -154,7 +160,8 @@ class MissionLog:
     def _snapshot(self) -> _Snapshot:
         store = self.store
         counts = {id_: (each.changes, each.whole_upto) for id_, each in store.streams.items()}
-        return _Snapshot(store.version, store.additions, counts, frozenset(store.pictures))
+        additions = store.additions, store.urgent_additions
+        return _Snapshot(store.version, *additions, counts, frozenset(store.pictures))
 
     def _lines(self, saved: _Snapshot | None, twice: bool, now: float) -> list[dict[str, Any]]:
         """New entries are written twice, so that no one damaged line can lose any."""

@@ -80,6 +80,7 @@ class MissionStore:
         self.record_pictured: dict[Key, Key] = {}  # for each picture that has been announced
         self.version = 0  # goes up with every change
         self.additions = 0  # and this with each new entry or picture
+        self.urgent_additions = 0  # and this, unless it is a picture or evidence from a peer
         self.made_room = 0  # candidates that have been dropped
         # Each of these has one reader, which takes what it has handled out of it.
         self.changed: set[Key] = set()  # records
@@ -107,6 +108,7 @@ class MissionStore:
         stream = self.streams.setdefault(id_, Stream(name))
         stream.whole_upto = stream.changes = stream.changes + 1
         entry = entry._replace(change=stream.changes, updated=self.next_lamport_time)
+        self.urgent_additions += entry.number not in stream.rows
         self._insert(id_, [(entry, seen_at)])
 
     def deltas(self, id_: int, after: int, now: float, max_rows: int) -> Iterator[Delta]:
@@ -183,6 +185,7 @@ class MissionStore:
                 del stream.rows[entry.number]
             else:
                 self.additions += 1
+                self.urgent_additions += id_ < EVIDENCE
             stream.rows[entry.number] = row
             fills_gap |= entry.change < newest
             self._lamport_time = max(self._lamport_time, entry.updated)

@@ -63,6 +63,7 @@ class EntryWriter:
         if record in self.store.pictures:
             self.write(key := self.new_key(), BetterPicture(0, 0, 0, record), now)
         self.store.add_picture(key, jpeg)
+        self.store.urgent_additions += 1
         self.unsent_pictures[key] = None
 
     def release_glimpse(self, key: Key) -> None:
