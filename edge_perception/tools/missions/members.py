@@ -42,7 +42,7 @@ class Member:
     def on_message(self, member: int, message: protocol.Message) -> None:
         if isinstance(message, protocol.SearchMessage):
             self.search.on_message(message)
-        else:
+        elif not self.map.is_redundant(member, message):
             self.map.on_message(member, message)
 
     def lose(self) -> None:
