@@ -8,7 +8,7 @@ import os
 from edge_perception import Detector, evaluate
 
 BAG = os.getenv("BAG", "flight_03")
-MODEL = os.getenv("MODEL", "person-small")
+MODEL = os.getenv("MODEL", "person-aerial")
 MIN_AP50 = 90
 
 

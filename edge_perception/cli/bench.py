@@ -27,7 +27,7 @@ def bench(
         list[str] | None,
         typer.Argument(help="Those below. By default latency, rate and, with labels, ablation."),
     ] = None,
-    source: Annotated[str, typer.Option(help="A video, folder or bag; else the demo's clip.")] = "",
+    source: Annotated[str, typer.Option(help="A video, folder or bag; else the sample clip.")] = "",
     labels: Annotated[Path | None, typer.Option(help="As for `model evaluate`.")] = None,
     topic: Topic = "",
     model: Model = DEFAULTS.model,

@@ -195,7 +195,8 @@ def build(
 def verify(
     model: options.ModelArgument = DEFAULTS.model,
     source: Annotated[
-        str | None, typer.Argument(help="Footage in which it finds things; the demo's by default.")
+        str | None,
+        typer.Argument(help="Footage in which it finds things; the sample clip by default."),
     ] = None,
     frames: Annotated[int, typer.Option(min=1, max=1000, help="How many pictures to use.")] = 20,
     topic: options.Topic = "",

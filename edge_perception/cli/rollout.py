@@ -28,7 +28,7 @@ def rollout(
     max_latency_ms: Annotated[float, typer.Option(min=0, max=60_000, help=_LATENCY_HELP)] = 0,
     rate_mbit: Annotated[float, typer.Option(min=0.05, max=20, help="Mbit/s, at most.")] = 2,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to follow it for.")] = 900,
-    reference: Annotated[str, _Reference(help="Footage. By default the demo's clip.")] = "",
+    reference: Annotated[str, _Reference(help="Footage. By default the sample clip.")] = "",
     labels: Annotated[Path | None, _Reference(help="Its labels, as for `model evaluate`.")] = None,
     teacher: Annotated[str, _Reference(help="The model that labels it otherwise.")] = DETR,
     frames: Annotated[int, _Reference(min=1, max=200, help="How many are sent.")] = 12,

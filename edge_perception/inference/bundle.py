@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import shutil
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from functools import cached_property
@@ -161,6 +162,12 @@ class Bundle(Struct, frozen=True, dict=True):
 
     def verify_files(self) -> list[Path]:
         return [self.verified_file(part, name) for part in self.parts for name in part.files]
+
+    def copy_windows_to(self, folder: Path) -> None:
+        """Copies any window network's files, for a bundle that is derived from this one."""
+        if self.windows:
+            for variant in self.windows.files:
+                shutil.copy(self.verified_file(self.windows, variant), folder)
 
     def resolve_labels(self, classes: Collection[str], aliases: Aliases = ()) -> tuple[str, ...]:
         """Gives the model's own labels for `classes`. Raises UserError for one that it lacks."""

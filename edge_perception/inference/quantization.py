@@ -17,6 +17,7 @@ from edge_perception.inference.backends.onnxruntime import plain_session
 from edge_perception.inference.bundle import Bundle, write_bundle
 from edge_perception.inference.graphs import qdq
 from edge_perception.inference.graphs.editing import operators, opset
+from edge_perception.inference.graphs.storage import with_whole_kernels
 from edge_perception.inference.preprocessing import model_input
 from edge_perception.inference.selection import available_engines, open_engine
 from edge_perception.system.threads import usable_cpus
@@ -44,14 +45,11 @@ def measure_ranges(
 
 class Quantizer:
     def __init__(self, bundle: Bundle, frames: Sequence[Frame], say: Callable[[str], None]) -> None:
-        if bundle.windows:
-            raise UserError(
-                f"{bundle.name} has a window network, which only `distill` can quantise"
-            )
         self._bundle = bundle
         self._frames = frames
         self._say = say
-        self._models = [onnx.load(bundle.verified_file(stage, "fp32")) for stage in bundle.stages]
+        paths = [bundle.verified_file(stage, "fp32") for stage in bundle.stages]
+        self._models = [with_whole_kernels(onnx.load(path)) for path in paths]
         if any("QuantizeLinear" in operators(model) for model in self._models):
             raise UserError(f"{bundle.name} was exported in INT8; start from its float export")
         if min(map(opset, self._models)) < qdq.MIN_OPSET:
@@ -108,6 +106,7 @@ class Quantizer:
                 model = qdq.quantise(self._models[depth], self._ranges[depth], names, variant)
                 onnx.save(model, folder / files[variant])
             stages.append({**entry, "files": files})
+        self._bundle.copy_windows_to(folder)  # as `distill` quantised them
         return write_bundle(folder, {**self._bundle.manifest, "stages": stages})
 
     def _try(self, variant: str, layers: Collection[Layer], count: int | None = None) -> Agreement:

@@ -1,6 +1,5 @@
 """Adapts a bundle to a smaller input size."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +31,7 @@ def resize_bundle(bundle: Bundle, scale: float) -> Bundle | None:
                 model = onnx.load(bundle.verified_file(stage, variant))
                 _scale_shapes(model.graph, height / spec.height, width / spec.width)
                 onnx.save(model, folder / name)
-        for variant in bundle.windows.files if bundle.windows else ():
-            shutil.copy(bundle.verified_file(bundle.parts[-1], variant), folder)
+        bundle.copy_windows_to(folder)
         picture = {**bundle.manifest["input"], "width": width, "height": height}
         write_bundle(folder, {**bundle.manifest, "input": picture})
 

@@ -21,14 +21,13 @@ _ENGINE = Engine("onnxruntime", "int8")
 
 def can_split(bundle: Bundle) -> bool:
     spec, stages = bundle.input, bundle.stages
-    has_features = len(stages) > 1 and not bundle.windows
-    return has_features and spec.multiple == 1 and _ENGINE.variant(bundle) is not None
+    return len(stages) > 1 and spec.multiple == 1 and _ENGINE.variant(bundle) is not None
 
 
 def cannot_split_error(name: str) -> UserError:
     return UserError(
         f"{name} can't be split. For offload_payload:=features, full_model must have two stages, "
-        "a fixed size, INT8 files and no window network, as person-small has"
+        "a fixed size and INT8 files, as person-small and all that `distill` makes do"
     )
 
 

@@ -42,7 +42,7 @@ class CameraSettings:
 @dataclass(frozen=True)
 class DetectorSettings:
     model: str = parameter(
-        Text(), "person-small", "A bundle's folder, an ONNX file, or a known name."
+        Text(), "person-aerial", "A bundle's folder, an ONNX file, or a known name."
     )
     backend: str = parameter(
         Choice("auto", "tensorrt", "openvino", "onnxruntime"),
@@ -80,7 +80,7 @@ class DetectorSettings:
     fallback_model: str = parameter(
         Text(),
         "auto",
-        "What stands in while `model` is too slow, or `none`. `auto` is person-small, but `none` "
+        "What stands in while `model` is too slow, or `none`. `auto` is person-aerial, but `none` "
         "if you have set `max_result_age_ms`.",
     )
     final_exit_rate_hz: float = parameter(

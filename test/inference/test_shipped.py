@@ -1,4 +1,4 @@
-"""The model that comes with the package, on real footage."""
+"""The models that come with the package, on real footage."""
 
 import numpy as np
 import onnx
@@ -50,13 +50,14 @@ def test_the_stages_hand_over_eight_bits(shipped, variant):
     assert kinds == {np.dtype(variant)}
 
 
-def test_it_is_small(shipped):
-    assert sum(path.stat().st_size for path in shipped.folder.iterdir()) <= 10**7
+def test_each_is_small(shipped, aerial):
+    for bundle in (shipped, aerial):
+        assert sum(path.stat().st_size for path in bundle.folder.iterdir()) <= 10**7
 
 
-def test_it_is_the_default_and_needs_no_download(footage_bag, empty_cache):
+def test_the_default_needs_no_download(footage_bag, empty_cache):
     done = run("detect", footage_bag)
-    assert "person-small runs on" in done.stderr
+    assert "person-aerial runs on" in done.stderr
     assert all(len(line["detections"]) >= 3 for line in json_lines(done.stdout))
     assert not (empty_cache / "models").exists()
 

@@ -130,10 +130,10 @@ def test_an_uncertain_box_does_not_hold_a_frame_until_the_next_is_overtaken(spot
 
 def test_a_failing_model_is_reported_and_tried_again(spotter):
     class Flaky(SlowCpu):
-        def exits(self, frame, *rest):
-            if frame.header.stamp_ns == 1:
+        def batch_exits(self, frames, *rest):
+            if frames[0].header.stamp_ns == 1:
                 raise UserError("out of memory")
-            return super().exits(frame, *rest)
+            return super().batch_exits(frames, *rest)
 
     news = queue.Queue()
     worker = ThreadWorker(lambda: news.put(0))

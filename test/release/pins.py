@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from edge_perception.inference.known_models import DEFAULT_MODEL
 from support.commands import ROOT
 
 COMMIT = "16a00a9"
@@ -33,6 +34,8 @@ def departures(released, today, path=""):
     """Today's dictionaries may have more keys, and less may be required. All else must be equal."""
     if path.endswith("/required") and isinstance(today, list) and set(today) <= set(released):
         return []
+    if path.endswith("/default") and (released, today) == ("person-small", DEFAULT_MODEL):
+        return []  # the default is the best shipped model, and the released one keeps its name
     if isinstance(released, dict) and isinstance(today, dict):
         gone = [f"{path}/{key} is gone" for key in released if key not in today]
         kept = (key for key in released if key in today)

@@ -15,14 +15,14 @@ from support.scenes import FIRST_WALKERS, overlaps
 
 
 def test_a_drone_without_any_parameter_finds_people_for_the_example_subscriber(
-    rig, shipped, footage_bag
+    rig, aerial, footage_bag
 ):
     processes = rig.command("onboard"), rig.command("mesh")
     rig.command("play", footage_bag, "--wait", "--loop")
     example = ROOT / "examples/subscriber.py"
     subscriber = rig.start([sys.executable, example, "--ros-args", "-r", f"__ns:={rig.namespace}"])
     rig.until(lambda: any(len(answer.detections) >= 3 for answer in rig.received["detections"]))
-    assert rig.until(lambda: rig.received["frame_report"])[-1].model_hash == shipped.hash
+    assert rig.until(lambda: rig.received["frame_report"])[-1].model_hash == aerial.hash
     rig.until(lambda: " person " in subscriber.log)
     assert example.read_text() in (ROOT / "docs/examples.md").read_text()
     rig.diagnostic("no positions: pose has had no message")  # so detections reach the mesh process

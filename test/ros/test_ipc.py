@@ -14,6 +14,7 @@ MESSAGES = [
     ipc.RemoteResult(1 << 48, "base", 0.5, ("person",), (0, 0, 0.5, 0.25, 1, 0), "t"),
     ipc.DetectorStatus(640, 480, "mount", "model", "hash", "track", 9.4, "why"),
     ipc.TrackThumbnail(7, b"\xff\xd8"),
+    ipc.ModelLooks(640, 480, 0.5, (16, 32), (0.25, 0.5), "why", (1.5,), (0, 0, 640, 480)),
     ipc.CameraState(False, "why"),
     ipc.DetectorMetrics(
         "m", "h", ("paused",), (True,), ("none",), (3,), ("total",), (1, 2), (0.5,)

@@ -41,7 +41,7 @@ def build_with_rtx(folder, bundle, *precisions, batch=1):
     plans = {
         folder / f"{depth}.{precision}.plan": (bundle.folder, depth, precision, batch)
         for precision in precisions
-        for depth in range(len(bundle.stages))
+        for depth in range(len(bundle.parts))
     }
     tasks = [list(map(str, (*task, plan))) for plan, task in plans.items()]
     command = [sys.executable, "-c", _BUILD_ALL, json.dumps(tasks)]

@@ -43,5 +43,5 @@ def test_the_unsigned_variant_is_rejected(detr, tmp_path):
 
 
 @pytest.mark.parametrize(("precision", "batch"), [("fp16", 1), ("int8", 4)])
-def test_the_shipped_model(shipped, tmp_path, precision, batch):
-    build_with_rtx(tmp_path, shipped, precision, batch=batch)
+def test_the_default_model(aerial, tmp_path, precision, batch):
+    build_with_rtx(tmp_path, aerial, precision, batch=batch)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from edge_perception.inference.bundle import read_bundle
+from edge_perception.inference.crop_classifier import CropClassifier
 from support.commands import ROOT, json_lines, run
 from support.scenes import FIRST_WALKERS, GREEN, clip_frames, overlaps, scene, texture
 
@@ -30,9 +31,10 @@ def flight(footage, tmp_path_factory):
 
 @needs_torch
 @pytest.mark.usefixtures("empty_cache")  # so that no other test changes the teacher's backend
-def test_a_killed_run_resumes_to_the_same_model(flight, shipped, clip, tmp_path):
+def test_a_killed_run_resumes_to_the_same_model(flight, footage, shipped, clip, tmp_path):
     options = [flight, "--teacher", shipped.folder, "--steps", 6, "--tune-steps", 6, "--seed", 3]
     options += ["--budget", "90%", "--keep", 0.2, "--every", 1, "--size", "448x320"]
+    options += ["--window-steps", 3, "--crops", 12]
     report = run(*options, "--out", tmp_path / "whole", command=DISTILL).stdout
 
     command = [*DISTILL, *map(str, options), "--out", tmp_path / "resumed"]
@@ -44,13 +46,25 @@ def test_a_killed_run_resumes_to_the_same_model(flight, shipped, clip, tmp_path)
     whole, resumed = (read_bundle(tmp_path / name) for name in ("whole", "resumed"))
     assert whole.sha256 == resumed.sha256
 
-    steps = ["starting model", "trained", "pruned", "fine-tuned", "averaged", "INT8"]
+    steps = [
+        "starting model",
+        "trained",
+        "pruned",
+        "fine-tuned",
+        "averaged",
+        "with windows",
+        "INT8",
+    ]
     rows = [line.split("|") for line in report.splitlines() if line.startswith("|")]
-    assert [row[1].strip() for row in rows[2:8]] == steps
+    assert [row[1].strip() for row in rows[2:9]] == steps
     assert int(rows[4][2].replace(",", "")) < int(rows[3][2].replace(",", ""))
     assert r"day=1 \<b\>.avi | model-labelled" in report
     assert (tmp_path / "whole/report.md").read_text().startswith(report)
     assert cv2.imread(str(tmp_path / "whole/report.png")).std() > 10
+    assert whole.windows
+    assert CropClassifier.load(whole.folder).score(footage[0], np.array(FIRST_WALKERS)).shape == (
+        3,
+    )
     assert whole.variants == {"fp32", "int8", "uint8"}
     cv2.imwrite(str(photo := tmp_path / "first.png"), clip_frames(clip, 1)[0])
     (line,) = json_lines(run("detect", photo, "--model", whole.folder).stdout)
@@ -81,11 +95,11 @@ def test_people_are_learnt_from_empty_ground_alone(tmp_path):
         meadow = texture(400, 320, n, 90, 120)[..., None] * np.array([0.7, 1.2, 1])
         cv2.imwrite(str(tmp_path / f"ground/{n}.png"), meadow.astype(np.uint8))
     options = ["--ground", "ground", "--scenes", 120, "--size", "320x256", "--keep", 0]
-    options += ["--steps", 0, "--tune-steps", 30, "--out", "fitted"]
+    options += ["--steps", 0, "--tune-steps", 30, "--start-from", "person-small", "--out", "fitted"]
     report = run(*options, command=DISTILL, cwd=tmp_path).stdout
     rows = [[cell.strip() for cell in line.split("|")[1:]] for line in report.splitlines()]
     cells = {row[0]: row[1:] for row in rows if row}
-    assert cells["ground"][:3] == ["planted", "120", "12"]
+    assert cells["ground"][:3] == ["planted", "240", "24"]
     assert float(cells["INT8"][2]) > float(cells["starting model"][2]) + 3
     assert "says little about real ones" in report
 

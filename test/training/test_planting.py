@@ -122,7 +122,7 @@ def test_a_person_who_can_hardly_be_seen_is_ignored(tmp_path):
     write_scenes(tmp_path / "scenes", [PlantedScene(drawn, "a.png", NO_BOXES)], "ground")
     (example,) = read_scenes(tmp_path / "scenes", 1)
     assert example.certain.tolist() == [True, False, False, False]
-    assert (example.boxes[0].tolist(), example.classes[0]) == ([10, 20, 40, 35], 1)
+    assert (example.boxes[0].tolist(), example.classes[0]) == ([8.5, 18.5, 41.5, 36.5], 1)
 
 
 def test_the_starting_models_false_boxes_are_found_in_a_large_photo(tmp_path, spotter, capsys):
@@ -145,7 +145,8 @@ def test_held_out_scenes_show_other_ground_and_are_not_made_twice(photos, tmp_pa
     parts = planted.training, planted.held_out
     training, held_out = ({image["ground"] for image in labels_of(p)["images"]} for p in parts)
     assert (training, held_out) == ({"0.png", "1.png", "2.png", "3.png"}, {"5.png"})
-    assert [len(part) for part in parts] == [10, 1]
+    assert [len(part) for part in parts] == [20, 2]  # half of them are left empty
+    assert [len(example.boxes) for example in planted.training[10:]] == [0] * 10
     assert {number for example in planted.training for number in example.classes} == {1}
     planted.training[0].path.write_bytes(b"kept")
     again = plant(photos, tmp_path, spotter, scenes=10, classes=("dog", "Person"))
@@ -157,7 +158,7 @@ def test_held_out_scenes_show_other_ground_and_are_not_made_twice(photos, tmp_pa
 def test_a_bag_of_small_frames_serves_as_ground(tmp_path, spotter):
     bag = write_bag(tmp_path / "bag", {"/camera": [scene(size=(64, 24))] * 2})
     planted = plant(bag, tmp_path, spotter, scenes=2)
-    assert [example.pixels().shape for example in planted.training] == [(256, 320, 3)] * 2
+    assert [example.pixels().shape for example in planted.training] == [(256, 320, 3)] * 4
     assert [image["ground"] for image in labels_of(planted.training)["images"]] == [
         "frame 0",
         "frame 1",

@@ -10,14 +10,16 @@ torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 from edge_perception.errors import UserError  # noqa: E402
 from edge_perception.inference.backends import CPU_BACKENDS, Engine, open_network  # noqa: E402
+from edge_perception.inference.windows import cut_windows, squares_around  # noqa: E402
 from edge_perception.tools.training import mosaics, pruning, student, trainer  # noqa: E402
-from edge_perception.tools.training.architecture import EXITS, heads_of  # noqa: E402
+from edge_perception.tools.training.adversarial import perturbed  # noqa: E402
+from edge_perception.tools.training.architecture import EXITS, heads_of, only_stages  # noqa: E402
 from edge_perception.tools.training.examples import Example  # noqa: E402
 from edge_perception.tools.training.export import read_weights, write_student  # noqa: E402
 from edge_perception.tools.training.loss import detection_loss  # noqa: E402
 from edge_perception.tools.training.mosaics import CELL, Batch  # noqa: E402
 from support.recipes import recipe_for  # noqa: E402
-from support.scenes import RED, scene  # noqa: E402
+from support.scenes import FIRST_WALKERS, RED, scene  # noqa: E402
 
 BOX = (100, 80, 130, 150)
 
@@ -51,6 +53,30 @@ def test_the_files_compute_what_was_trained(
     results = network.run(pictures.numpy(), False)
     for (got,), wanted in zip(results, exit_outputs(parameters, pictures), strict=True):
         assert np.abs(got - wanted).mean() < tolerance
+
+
+@pytest.mark.parametrize("backend", CPU_BACKENDS)
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("int8", 0.15)])
+def test_the_window_files_compute_what_was_trained(aerial, footage, backend, precision, tolerance):
+    network = open_network(aerial, Engine(backend, precision), 1, False, 1)
+    cut_windows(
+        footage[0], squares_around(np.array(FIRST_WALKERS[:2], float), 1.6), network.windows
+    )
+    weights = only_stages(read_weights(aerial), ["windows"])
+    wanted = student.infer(weights, torch.from_numpy(network.windows))["window64_head"]
+    assert np.abs(network.run_windows(False).ravel() - wanted.numpy().ravel()).mean() < tolerance
+
+
+def test_a_perturbation_stays_within_its_levels_and_raises_the_loss(shipped, footage):
+    weights, picture, boxes = read_weights(shipped), footage[0], np.array(FIRST_WALKERS, float)
+    attacked = perturbed(weights, picture, boxes, 1, 2)
+    batch = Batch(picture, np.pad(boxes, ((0, 0), (1, 1))).astype("f4"), np.ones((1, 60, 80), bool))
+    before, after = (
+        detection_loss(student.infer(weights, torch.from_numpy(each[None])), batch)
+        for each in (picture, attacked)
+    )
+    assert np.abs(attacked - picture.astype(int)).max() == 2
+    assert after > 1.5 * before
 
 
 def test_a_model_comes_back_unchanged_from_its_trainable_form(shipped, parameters, pictures):

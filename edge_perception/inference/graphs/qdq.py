@@ -59,7 +59,7 @@ def probe_ranges(model: onnx.ModelProto) -> tuple[bytes, dict[str, tuple[str, st
 def quantise(
     model: onnx.ModelProto, ranges: Ranges, layers: Collection[str], variant: str
 ) -> onnx.ModelProto:
-    result, new = onnx.ModelProto(), QdqBuilder(ranges, variant)
+    result, new = onnx.ModelProto(), QdqBuilder("qdq/", ranges, variant)
     result.CopyFrom(model)
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     wanted = _inputs(model, layers) | (set() if new.signed else _outputs(model, layers))
@@ -144,8 +144,8 @@ def expand_input_dequantise(model: onnx.ModelProto) -> bool:
 class QdqBuilder(NodeBuilder):
     """Makes the nodes that quantise activations and weights."""
 
-    def __init__(self, ranges: Ranges, variant: str) -> None:
-        super().__init__("int8/")
+    def __init__(self, prefix: str, ranges: Ranges, variant: str) -> None:
+        super().__init__(prefix)
         self.signed = variant == "int8"
         self._ranges = ranges
         self._variant = variant

@@ -5,12 +5,14 @@ from itertools import islice
 
 import numpy as np
 
+from edge_perception.imaging.boxes import iou
 from edge_perception.inference.crop_classifier import CropEncoder, Head
 from edge_perception.system.terminal import with_progress
 from edge_perception.tools.training.window_sampler import WindowSampler
 
 _PER_PICTURE = 3  # right boxes, and wrong ones
-_PENALTY = 100.0  # on the squared weights of standardised features
+_FITTING_IOU = 0.5  # a box on a person that fits less is neither
+_PENALTY = 1000.0  # on the squared weights of standardised features
 _NEWTON_STEPS = 12
 
 
@@ -42,7 +44,8 @@ def _crops(
     sampler: WindowSampler, encoder: CropEncoder, person_class: int, random: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, bool]]:
     while True:
-        picture, boxes, _, classes = sampler.proposals(random)
-        for is_person in (True, False):
-            chosen = boxes[(classes == person_class) == is_person][:_PER_PICTURE]
+        picture, boxes, objects, classes = sampler.proposals(random)
+        fits = (classes == person_class) & (iou(boxes, objects).diagonal() >= _FITTING_IOU)
+        for is_person, rows in ((True, fits), (False, classes != person_class)):
+            chosen = boxes[rows][:_PER_PICTURE]
             yield from ((row, is_person) for row in encoder.features(picture, chosen))

@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from edge_perception.errors import UserError
 from edge_perception.inference.bundle import Bundle, write_bundle
 from edge_perception.inference.graphs.qdq import VARIANTS, QdqBuilder, Ranges
+from edge_perception.inference.graphs.storage import halve_kernels, with_whole_kernels
 from edge_perception.tools.training import architecture
 from edge_perception.tools.training.architecture import (
     EXITS,
@@ -30,7 +31,6 @@ from edge_perception.tools.training.recipe import Recipe
 _OPSET, _IR_VERSION = 17, 8
 _TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 _NMS_IOU = 0.5
-_STORED = ".fp16"
 _NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 _TYPES = {"fp32": TensorProto.FLOAT, "int8": TensorProto.INT8, "uint8": TensorProto.UINT8}
 
@@ -52,7 +52,7 @@ def write_student(
         for variant, name in files.items():
             model = StudentGraph(weights, ranges or {}, size, variant).model([stage], [stage])
             if has_windows:  # or the bundle would take half as much again, also in a rollout
-                _store_kernels_in_fp16(model.graph)
+                halve_kernels(model.graph)
             onnx.save(model, folder / name)
         return files
 
@@ -73,24 +73,13 @@ def write_student(
     return write_bundle(folder, manifest)
 
 
-def _store_kernels_in_fp16(graph: onnx.GraphProto) -> None:
-    """Halves the size of the float kernels. Every backend casts them back as it loads the file."""
-    for tensor in graph.initializer:
-        if tensor.name.endswith(".kernel"):
-            stored = f"{tensor.name}{_STORED}"
-            graph.node.insert(
-                0, helper.make_node("Cast", [stored], [tensor.name], to=TensorProto.FLOAT)
-            )
-            tensor.CopyFrom(
-                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), stored)
-            )
-
-
 def read_weights(bundle: Bundle) -> Weights:
     constants = {
-        tensor.name.removesuffix(_STORED): numpy_helper.to_array(tensor)
+        tensor.name: numpy_helper.to_array(tensor)
         for part in bundle.parts
-        for tensor in onnx.load(bundle.verified_file(part, "fp32")).graph.initializer
+        for tensor in with_whole_kernels(
+            onnx.load(bundle.verified_file(part, "fp32"))
+        ).graph.initializer
     }
     weights = {}
     for name, layer in LAYERS.items():
@@ -98,7 +87,7 @@ def read_weights(bundle: Bundle) -> Weights:
             continue
         if f"{name}.kernel" not in constants:
             raise UserError(f"{bundle.name} wasn't made by `distill`, so it can only be a teacher")
-        kernel, bias = constants[f"{name}.kernel"].astype(np.float32), constants[f"{name}.bias"]
+        kernel, bias = constants[f"{name}.kernel"], constants[f"{name}.bias"]
         weights[name] = kernel.T[..., None, None] if layer.is_head else kernel, bias
     return weights
 
@@ -113,7 +102,7 @@ class StudentGraph:
         self._size = size
         self._variant = variant
         pixels = [(level - architecture.PIXEL_ZERO) * architecture.PIXEL_STEP for level in (0, 255)]
-        self._nodes = QdqBuilder({**ranges, **dict.fromkeys(INPUTS, pixels)}, variant)
+        self._nodes = QdqBuilder("int8/", {**ranges, **dict.fromkeys(INPUTS, pixels)}, variant)
         self._tensors: dict[str, str] = {}
         self._inputs: list[onnx.ValueInfoProto] = []
 

@@ -25,7 +25,7 @@ STUDIES = {
     "tiles": Study("how much accuracy survives in a 4K frame", False, needs_labels=True),
     "features": Study("a keyframe as JPEG and as features", False),
     "pictures": Study("the bytes of candidates' pictures, against keyframes", False),
-    "map": Study("positions and counts, on the demo's clip", False, needs_labels=True),
+    "map": Study("positions and counts, on the sample clip", False, needs_labels=True),
     "offload": Study("accuracy over good and bad links", needs_labels=True, needs_root=True),
     "station": Study("a station under rising load", needs_root=True),
     "peers": Study("traffic and CPU among 19 peers", needs_root=True),

@@ -1,4 +1,4 @@
-"""The map's accuracy, from three views of the demo's clip, fused over a simulated radio."""
+"""The map's accuracy, from three views of the sample clip, fused over a simulated radio."""
 
 import dataclasses
 import math
@@ -41,7 +41,7 @@ EXACT = updated(NOISY, sample_views.EXACT_POSES)
 
 def run(setup: Setup, report: Report) -> None:
     if [file.resolve() for file in setup.source.files] != [sample_clip(say).resolve()]:
-        raise UserError("the map study knows only the calibration of the demo's clip")
+        raise UserError("the map study knows only the calibration of the sample clip")
     clip = read_clip(setup.source, setup.labels, CLIP_SIZE, setup.frames)
     people = [[person for person in frame if not person.crowd] for frame in clip.people or ()]
     *by_view, whole = _detect(setup, clip.pictures)
