@@ -60,7 +60,7 @@ def test_the_files_compute_what_was_trained(
 def test_the_window_files_compute_what_was_trained(aerial, footage, backend, precision, tolerance):
     network = open_network(aerial, Engine(backend, precision), 1, False, 1)
     cut_windows(
-        footage[0], squares_around(np.array(FIRST_WALKERS[:2], float), 1.6), network.windows
+        footage[0], squares_around(np.array(FIRST_WALKERS[:1], float), 1.6), network.windows
     )
     weights = only_stages(read_weights(aerial), ["windows"])
     wanted = student.infer(weights, torch.from_numpy(network.windows))["window64_head"]

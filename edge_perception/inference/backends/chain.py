@@ -9,7 +9,6 @@ from edge_perception.imaging.buffers import scratch
 from edge_perception.inference.bundle import Bundle
 
 _CACHE_VERSION = 2  # increase it when a backend compiles differently, to remake cached models
-_WINDOW_BATCH = 2  # a call has a fixed cost, but most frames need few windows
 
 
 class Session(Protocol):
@@ -28,14 +27,13 @@ class SessionChain:
         self, bundle: Bundle, variant: str | None, cache: bool, open_session: Callable[..., Session]
     ) -> None:
         self._bundle = bundle
-        self._sessions = []
-        for part in bundle.parts:
-            path = bundle.verified_file(part, variant)
-            batch = _WINDOW_BATCH if part is bundle.windows else 1
-            key = f"{bundle.sha256[path.name]} {batch} {_CACHE_VERSION}" if cache else None
-            self._sessions.append(open_session(path, key, batch))
+        paths = [bundle.verified_file(part, variant) for part in bundle.parts]
+        self._sessions = [
+            open_session(path, f"{bundle.sha256[path.name]} {_CACHE_VERSION}" if cache else None)
+            for path in paths
+        ]
         size = bundle.windows.size if bundle.windows else 0
-        self.windows = np.zeros((_WINDOW_BATCH, size, size, 3), np.uint8)
+        self.windows = np.zeros((1, size, size, 3), np.uint8)  # larger batches are no faster
 
     def input(self, shape: tuple[int, ...]) -> np.ndarray:
         return scratch("model input", shape)

@@ -42,33 +42,31 @@ class _Session:
 
 def plain_session(model: bytes) -> Session:
     """Opens an uncached session for any batch size, to examine a graph outside the frame path."""
-    return _Session(model, _options(len(usable_cpus()), batch=None))
+    return _Session(model, _options(len(usable_cpus()), any_batch=True))
 
 
-def open_session(
-    precision: str, threads: int, path: Path, cache_key: str | None, batch: int = 1
-) -> Session:
+def open_session(precision: str, threads: int, path: Path, cache_key: str | None) -> Session:
     """Opens one stage. `precision` is ignored, since here the file alone decides it."""
     if cache_key is not None:
         compiled = CompiledCache(cache_key, "onnxruntime", VERSION)
         with suppress(Exception):
-            options = _options(threads, batch)
+            options = _options(threads)
             if optimised := compiled.find():
                 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
                 return _Session(optimised, options)
             with compiled.store() as draft:
                 options.optimized_model_filepath = str(draft)
                 return _Session(path, options)
-    return _Session(path, _options(threads, batch))
+    return _Session(path, _options(threads))
 
 
-def _options(threads: int, batch: int | None) -> ort.SessionOptions:
+def _options(threads: int, any_batch: bool = False) -> ort.SessionOptions:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.log_severity_level = _ERRORS_ONLY
-    if batch:
-        options.add_free_dimension_override_by_name("batch", batch)
+    if not any_batch:
+        options.add_free_dimension_override_by_name("batch", 1)
     # Idle threads would otherwise go on spinning between runs, on cores that frames need.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options

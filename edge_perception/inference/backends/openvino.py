@@ -40,9 +40,7 @@ class _Session:
         return {name: tensor for names, tensor in outputs for name in names}
 
 
-def open_session(
-    precision: str, threads: int, path: Path, cache_key: str | None, batch: int = 1
-) -> _Session:
+def open_session(precision: str, threads: int, path: Path, cache_key: str | None) -> _Session:
     # Unless told, OpenVINO computes an FP32 model in bf16 wherever it can.
     use_bf16 = precision != "fp32" and "bf16" in precisions()
     config = {
@@ -52,12 +50,12 @@ def open_session(
         "ENABLE_CPU_PINNING": False,  # it would undo cpu_affinity
     }
     if cache_key is None:
-        return _Session(_compile(path, config, batch))
+        return _Session(_compile(path, config))
     compiled = CompiledCache(cache_key, "openvino", VERSION, precision, str(threads))
     if blob := compiled.find():
         with suppress(RuntimeError):
             return _Session(_core().import_model(blob.read_bytes(), "CPU", config))
-    model = _compile(path, config, batch)
+    model = _compile(path, config)
     with suppress(OSError, RuntimeError), compiled.store() as draft:
         exported = model.export_model()
         draft.write_bytes(exported if isinstance(exported, bytes) else exported.getvalue())
@@ -91,11 +89,11 @@ def _check_qlinear_convolutions(graph: Any) -> None:
         )
 
 
-def _compile(path: Path, config: Mapping[str, object], batch: int) -> ov.CompiledModel:
+def _compile(path: Path, config: Mapping[str, object]) -> ov.CompiledModel:
     model = _read(path)
     shapes = {port.any_name: port.partial_shape for port in model.inputs}
     for shape in shapes.values():
         if shape[0].is_dynamic:
-            shape[0] = batch
+            shape[0] = 1
     model.reshape(shapes)
     return _core().compile_model(model, "CPU", dict(config))
