@@ -145,8 +145,9 @@ class Bundle(Struct, frozen=True, dict=True):
     def quality(self) -> float:
         """The accuracy as guessed from the weights' size, like AP50: 45 for 7 MB, 72 for 160 MB."""
         variant = min(self.variants, key=lambda name: (name != "fp32", name))
-        size = sum((self.folder / stage.files[variant]).stat().st_size for stage in self.stages)
-        size *= 1 if variant == "fp32" else 4
+        size = sum((self.folder / part.files[variant]).stat().st_size for part in self.parts)
+        float_scale = 2 if self.windows else 1  # such a bundle stores its kernels in FP16
+        size *= float_scale if variant == "fp32" else 4
         return min(max(round(28 + 20 * math.log10(size / 1e6)), 0), 100)
 
     def verified_file(self, part: Stage | Windows, variant: str | None) -> Path:

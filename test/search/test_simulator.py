@@ -7,7 +7,7 @@ import pytest
 
 from edge_perception.tools.missions.comparison import table
 from edge_perception.tools.missions.mission import Outcome
-from support.commands import ROOT, run
+from support.commands import run
 
 
 def test_two_settings_are_compared_seed_by_seed():
@@ -25,7 +25,6 @@ def test_a_real_model_finds_rendered_people_on_the_users_ground(tmp_path):
     texture = np.random.default_rng(0).normal((70, 130, 100), 25, (200, 200, 3)).clip(0, 255)
     cv2.imwrite(str(tmp_path / "grass.png"), cv2.resize(texture.astype(np.uint8), (800, 800)))
     small = "--drones", 1, "--hectares", 0.3, "--people", 4, "--set", "fps=4"
-    small += "--model", ROOT / "models/person-planted"
     said = run("simulate-search", *small, "--ground", "grass.png", "--json", "o.json", cwd=tmp_path)
     assert said.stdout.startswith("SIMULATED: 4 synthetic people in 0.3 ha")
     [outcome] = json.loads((tmp_path / "o.json").read_text())["outcomes"]["as given"]
