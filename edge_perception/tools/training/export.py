@@ -66,7 +66,7 @@ def write_student(
     metadata = {"name": recipe.name, "licence": recipe.licence, "labels": recipe.classes}
     picture = {"name": PICTURE, "width": recipe.size[0], "height": recipe.size[1]}
     picture |= {"resize": "letterbox", "batched": True}
-    manifest = {**metadata, "input": picture, "stages": stages}
+    manifest: dict[str, object] = {**metadata, "input": picture, "stages": stages}
     if has_windows:
         files = write_files("windows", (WINDOWS.size, WINDOWS.size))
         manifest["windows"] = replace(WINDOWS, files=files)
