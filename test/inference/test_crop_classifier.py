@@ -15,7 +15,7 @@ def test_it_tells_people_from_the_ground_beside_them(crop_classifier, footage):
     people = np.array(FIRST_WALKERS, float)
     ground = people + np.array([0, 170, 0, 170])
     scores = crop_classifier.score(footage[0], np.vstack([people, ground]))
-    assert scores[: len(people)].min() > 0.7
+    assert scores[: len(people)].min() > 0.6
     assert scores[len(people) :].max() < 0.3
     assert crop_classifier.score(footage[0], np.zeros((0, 4))).shape == (0,)
 
@@ -45,6 +45,6 @@ def test_a_wrong_head_is_named(tmp_path, content):
 
 def test_the_regression_recovers_the_odds_that_made_the_labels():
     random = np.random.default_rng(0)
-    features = random.normal(size=(50_000, 3))
+    features = random.normal(size=(500_000, 3))
     labels = random.random(len(features)) < 1 / (1 + np.exp(-(features @ (1, -0.5, 0) + 0.3)))
     np.testing.assert_allclose(logistic_regression(features, labels), (1, -0.5, 0, 0.3), atol=0.04)

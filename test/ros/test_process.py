@@ -68,6 +68,7 @@ def test_localhost_discovery_binds_nothing_but_loopback(rig, spotter):
     node = rig.onboard(spotter)
     rig.until(lambda: rig.received["label_info"])
     process = Path(f"/proc/{node.popen.pid}")
-    descriptors = {os.readlink(link) for link in (process / "fd").iterdir()}
+    # realpath, unlike readlink, passes over a file that is closed meanwhile.
+    descriptors = {Path(os.path.realpath(link)).name for link in (process / "fd").iterdir()}
     rows = [line.split() for line in (process / "net/udp").read_text().splitlines()[1:]]
     assert {row[1][:8] for row in rows if f"socket:[{row[9]}]" in descriptors} == {"0100007F"}

@@ -57,7 +57,7 @@ def scenario(cluster, model):
 
     second = add_node(cluster)
     settings = ServerSettings(model, backend="onnxruntime")
-    open_worker, count = join_cluster(StationSettings(cluster.address), settings)
+    open_worker, count = join_cluster(StationSettings(ray_address=cluster.address), settings)
     opened = []
 
     def open_and_keep():
