@@ -1,5 +1,6 @@
 """The second opinion: a logistic regression on DINOv2's features of a crop around a box."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -74,8 +75,8 @@ class CropClassifier:
         path = head or SHIPPED_FOLDER / PERSON_AERIAL
         path = path / HEAD_FILE if path.is_dir() else path
         try:
-            stored = msgspec.json.decode(path.read_bytes(), type=Head)
-        except (OSError, msgspec.DecodeError) as error:
+            stored = msgspec.convert(json.loads(path.read_bytes()), Head)
+        except (OSError, ValueError, msgspec.ValidationError) as error:
             raise UserError(f"{path} is not a crop classifier's head: {error}") from None
         return cls(CropEncoder(threads, say), stored)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from edge_perception.errors import UserError
-from edge_perception.inference.crop_classifier import CropClassifier
+from edge_perception.inference.crop_classifier import HEAD_FILE, CropClassifier
 from edge_perception.tools.training.crop_head import logistic_regression
 from support.commands import json_lines, run
 from support.scenes import FIRST_WALKERS
@@ -32,6 +32,15 @@ def test_detect_reranks_its_boxes_and_drops_none(footage, tmp_path):
     assert list(checked.values()) == sorted(checked.values(), reverse=True)
     assert all(checked[box] > alone[box] for box in list(alone)[: len(FIRST_WALKERS)])
     assert min(checked.values()) < 0.1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_head_that_an_editor_has_saved_scores_the_same(
+    crop_classifier, aerial, footage, tmp_path, encoding
+):
+    (tmp_path / HEAD_FILE).write_text((aerial.folder / HEAD_FILE).read_text(), encoding)
+    saved, boxes = CropClassifier.load(tmp_path), np.array(FIRST_WALKERS)
+    assert saved.score(footage[0], boxes) == pytest.approx(crop_classifier.score(footage[0], boxes))
 
 
 @pytest.mark.parametrize(
