@@ -26,7 +26,8 @@ from edge_perception.mesh.protocol import (
 from edge_perception.metrics import readings
 from edge_perception.offload.hard_examples import HardExampleCollector
 from edge_perception.offload.ray_workers import join_cluster
-from edge_perception.parameters.mapping import MapSettings, PageSettings
+from edge_perception.parameters.console import PageSettings
+from edge_perception.parameters.mapping import MapSettings
 from edge_perception.parameters.mesh import MetricsSettings, ServerSettings, StationSettings
 from edge_perception.parameters.search import AreaSettings
 from edge_perception.system.addresses import listening_address

@@ -67,13 +67,6 @@ class MapSettings:
 
 
 @dataclass(frozen=True)
-class PageSettings:
-    page_address: str = parameter(
-        Text(), "127.0.0.1:8080", "Where the page is served, as `HOST:PORT` or `PORT`; or `none`."
-    )
-
-
-@dataclass(frozen=True)
 class AdvisorySettings:
     corridor_share: float = parameter(
         Number(0.05, 1),

@@ -1,12 +1,12 @@
 """Which node declares each parameter."""
 
-from edge_perception.parameters import mapping, mesh, onboard, search
+from edge_perception.parameters import console, mapping, mesh, onboard, search
 from edge_perception.parameters.declaration import declarations
 
 _OFFLOADING = mesh.SelectorSettings, mesh.ServerSettings
 _DETECTION = onboard.DetectorSettings, onboard.LifecycleSettings, onboard.GovernorSettings
 NODES = {  # where two declare a name, the later one is its owner
-    "ground_station": (mesh.StationSettings, mapping.PageSettings),
+    "ground_station": (mesh.StationSettings, console.PageSettings),
     "offload_selector": (mesh.MeshSettings, mesh.MetricsSettings, *_OFFLOADING),
     "peer_exchange": (
         mapping.MountSettings,
