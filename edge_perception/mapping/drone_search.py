@@ -10,11 +10,12 @@ from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.ipc import ModelLooks
 from edge_perception.mapping.coverage.recorder import CoverageRecorder
 from edge_perception.mapping.locator import GetCalibration
-from edge_perception.mapping.navigation import LocalFrame, Navigation, NoPositionError, Viewpoint
+from edge_perception.mapping.navigation import LocalFrame, Navigation, Viewpoint
 from edge_perception.mapping.planning.goals import Situation
 from edge_perception.mapping.planning.planner import Candidates, SearchPlanner
 from edge_perception.mapping.planning.sweep import Sweep, plan_sweep
 from edge_perception.mapping.search import MissionSearch
+from edge_perception.mapping.time_series import NoPositionError
 from edge_perception.parameters.search import PlannerSettings
 from edge_perception.system.health import Health
 
@@ -102,7 +103,7 @@ class DroneSearch:
 
     def _newest_stamp(self, now: float) -> float:
         """Of the poses, whose clock may be a bag's or an autopilot's."""
-        stamp_s, _ = self._navigation.poses.nearest(math.inf, math.inf)
+        stamp_s, _ = self._navigation.vehicle.poses.nearest(math.inf, math.inf)
         if stamp_s != self._pose_stamp_s:
             self._pose_stamp_s, self._pose_at = stamp_s, now
         if now - self._pose_at > _POSE_SILENT_AFTER_S:

@@ -14,7 +14,9 @@ from edge_perception.imaging.camera import CameraCalibration, angle_between
 from edge_perception.imaging.detections import Detections
 from edge_perception.ipc import FORWARD_COSINE, CameraState, DetectorStatus
 from edge_perception.mapping.geolocation import MIN_DEPRESSION_DEG, Sighting, geolocate
-from edge_perception.mapping.navigation import Navigation, NoPositionError, Viewpoint
+from edge_perception.mapping.navigation import Navigation, Viewpoint
+from edge_perception.mapping.time_series import NoPositionError
+from edge_perception.mapping.vehicle import Vehicle
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 
 _SILENT_AFTER_S = 3.0
@@ -33,8 +35,10 @@ class StampedDetections(NamedTuple):
 class DetectionLocator:
     """Add poses and fixes to `navigation`, and call `update` ten times a second."""
 
-    def __init__(self, settings: LocationSettings, mount: MountSettings) -> None:
-        self.navigation = Navigation(settings, mount)
+    def __init__(
+        self, settings: LocationSettings, mount: MountSettings, vehicle: Vehicle | None = None
+    ) -> None:
+        self.navigation = Navigation(settings, mount, vehicle)
         self.position: tuple[float, float] | None = None  # the camera's last known
         self.problem = "there have been no detections"  # why there are no positions
         self.degraded = ""  # only once a position has been lost; flying without any is normal

@@ -1,13 +1,11 @@
 """Interpolates the camera's position and orientation at the time of a frame."""
 
-import bisect
 import math
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from edge_perception.errors import UserError
 from edge_perception.imaging.camera import (
     angle_between,
     rotation_from_angles,
@@ -15,21 +13,16 @@ from edge_perception.imaging.camera import (
 )
 from edge_perception.mapping.distances import offset_places
 from edge_perception.mapping.plane import Place, Plane
+from edge_perception.mapping.time_series import NoPositionError, TimeSeries
+from edge_perception.mapping.vehicle import Vehicle
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 
-_HISTORY_S, _MAX_SAMPLES = 10.0, 2000
-_TIME_JUMP_S = 1.0  # a stamp this far back means that a bag has looped
 _FIX_AGE_FACTOR = 4  # a fix may be this many times older than a pose
 _UNKNOWN_POSITION_ERROR_M = 2.5
 _RATE_WINDOW_S = 0.1
 _MIN_HEIGHT_M, _MAX_HEIGHT_M = 0.3, 30_000
-_MAX_MAGNITUDE = 1e8
 _GIMBAL_STEP_DEG = 5
 _MIN_RANGEFINDER_COSINE = math.cos(math.radians(40))
-
-
-class NoPositionError(UserError):
-    """The pose, fix or height for a frame is missing, stale or implausible."""
 
 
 class Viewpoint(NamedTuple):
@@ -57,64 +50,14 @@ class LocalFrame(NamedTuple):
         return float(x), float(y), self.ground_z + height
 
 
-class TimeSeries:
-    """A topic's recent samples, by stamp. With `has_quaternion`, each ends in a quaternion."""
-
-    def __init__(self, name: str, has_quaternion: bool = False) -> None:
-        self._name, self._has_quaternion = name, has_quaternion
-        self._stamps: list[float] = []
-        self._values: list[np.ndarray] = []
-        self.problem = ""  # why the latest sample was rejected
-
-    def add(self, stamp: float, *values: float) -> None:
-        bad_quaternion = self._has_quaternion and not 0.5 < math.hypot(*values[-4:]) < 2
-        if bad_quaternion or not all(abs(value) < _MAX_MAGNITUDE for value in values):
-            self.problem = "has values that can't be right"
-            return
-        if self._stamps and stamp < self._stamps[-1] - _TIME_JUMP_S:
-            self._stamps, self._values = [], []
-        place, self.problem = bisect.bisect(self._stamps, stamp), ""
-        self._stamps.insert(place, stamp)
-        self._values.insert(place, np.array(values))
-        old = max(bisect.bisect(self._stamps, stamp - _HISTORY_S), len(self._stamps) - _MAX_SAMPLES)
-        del self._stamps[:old], self._values[:old]
-
-    def nearest(self, stamp: float, within: float) -> tuple[float, np.ndarray]:
-        if not self._stamps:
-            raise NoPositionError(f"{self._name} {self.problem or 'has had no message'}")
-        place = bisect.bisect(self._stamps, stamp)
-        around = range(max(0, place - 1), min(place + 1, len(self._stamps)))
-        best = min(around, key=lambda n: abs(self._stamps[n] - stamp))
-        if abs(gap := stamp - self._stamps[best]) > within:
-            away = f"is {abs(gap):.1f} s {'older' if gap > 0 else 'newer'} than the frame"
-            raise NoPositionError(f"{self._name} {self.problem or away}")
-        return self._stamps[best], self._values[best]
-
-    def at(self, stamp: float, within: float) -> tuple[np.ndarray, float]:
-        """Interpolates, or else holds the nearest sample. Also returns for how long it was held."""
-        closest, value = self.nearest(stamp, within)
-        place = bisect.bisect(self._stamps, stamp)
-        if not 0 < place < len(self._stamps):
-            return value, abs(closest - stamp)
-        early, late = self._stamps[place - 1 : place + 1]
-        a, b = self._values[place - 1 : place + 1]
-        if late - early > 2 * within:
-            return value, abs(closest - stamp)
-        if self._has_quaternion and a[-4:] @ b[-4:] < 0:
-            b = np.concatenate([b[:-4], -b[-4:]])
-        return a + (b - a) * (stamp - early) / (late - early), 0.0
-
-
 class Navigation:
     """Combines poses, fixes, gimbal angles and ranges into the camera's Viewpoint."""
 
-    def __init__(self, settings: LocationSettings, mount: MountSettings) -> None:
-        self.settings = settings
-        self.frame_name = ""  # of the poses
-        self.poses = TimeSeries("pose", has_quaternion=True)  # x, y, z and a quaternion
-        self.fixes = TimeSeries("fix")  # latitude, longitude and a deviation, which is 0 if unknown
+    def __init__(
+        self, settings: LocationSettings, mount: MountSettings, vehicle: Vehicle | None = None
+    ) -> None:
+        self.settings, self.vehicle = settings, vehicle or Vehicle()
         self.gimbal = TimeSeries("gimbal_orientation", has_quaternion=True)
-        self.ranges = TimeSeries("range")
         angles = mount.camera_roll_deg, mount.camera_pitch_deg, mount.camera_yaw_deg
         self._mount = rotation_from_angles(*angles)
 
@@ -127,9 +70,9 @@ class Navigation:
         share = math.hypot(settings.time_error_ms / 1e3, held) / _RATE_WINDOW_S
         # A fix is slow, so the pose tells how far the drone has gone since.
         fix_within = _FIX_AGE_FACTOR * within
-        fixed_at, (latitude, longitude, fix_error) = self.fixes.nearest(stamp, fix_within)
+        fixed_at, (latitude, longitude, fix_error) = self.vehicle.fixes.nearest(stamp, fix_within)
         offset = body @ (settings.camera_x, settings.camera_y, settings.camera_z)
-        east, north, _ = position + offset - self.poses.at(fixed_at, within)[0][:3]
+        east, north, _ = position + offset - self.vehicle.poses.at(fixed_at, within)[0][:3]
         height = self._height(stamp, within, position[2], body) + offset[2]
         if not _MIN_HEIGHT_M <= height <= _MAX_HEIGHT_M:
             raise NoPositionError(f"the camera is {height:.1f} m above the ground; see ground_z")
@@ -149,18 +92,20 @@ class Navigation:
         axis = rotation_from_quaternion(self.gimbal.at(stamp, within)[0])[:, 0]
         if self.settings.gimbal == "body":
             return axis
-        return rotation_from_quaternion(self.poses.at(stamp, within)[0][3:]).T @ axis
+        return rotation_from_quaternion(self.vehicle.poses.at(stamp, within)[0][3:]).T @ axis
 
     def local_frame(self, stamp: float) -> LocalFrame:
         """Needs no camera, and works on the ground. A pose may be as old as a fix."""
         within = _FIX_AGE_FACTOR * self.settings.max_pose_age_ms / 1e3
-        pose, _ = self.poses.at(stamp, within)
-        fixed_at, (latitude, longitude, _) = self.fixes.nearest(stamp, within)
+        pose, _ = self.vehicle.poses.at(stamp, within)
+        fixed_at, (latitude, longitude, _) = self.vehicle.fixes.nearest(stamp, within)
         x, y, z = pose[:3].tolist()
-        at_fix = Plane((latitude, longitude), tuple(self.poses.at(fixed_at, within)[0][:2]))
+        at_fix = Plane((latitude, longitude), tuple(self.vehicle.poses.at(fixed_at, within)[0][:2]))
         latitude, longitude = map(float, at_fix.to_degrees(x, y))
         height = self._height(stamp, within, z, rotation_from_quaternion(pose[3:]))
-        return LocalFrame(self.frame_name, Plane((latitude, longitude), (x, y)), height, z - height)
+        return LocalFrame(
+            self.vehicle.frame_name, Plane((latitude, longitude), (x, y)), height, z - height
+        )
 
     def level_mount(self, stamp: float) -> np.ndarray:
         """The camera's rotation on a level drone. A gimbal counts with its rounded pitch alone."""
@@ -175,7 +120,7 @@ class Navigation:
         self, stamp: float, within: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """Returns the position, the body's and the camera's rotations, and the time held."""
-        pose, held = self.poses.at(stamp, within)
+        pose, held = self.vehicle.poses.at(stamp, within)
         body = rotation_from_quaternion(pose[3:])
         if self.settings.gimbal == "none":
             return pose[:3], body, body @ self._mount, held
@@ -188,5 +133,5 @@ class Navigation:
         """Height above the ground, by the rangefinder (along the body's -z) if it is usable."""
         if body[2, 2] > _MIN_RANGEFINDER_COSINE:
             with suppress(NoPositionError):
-                return float(self.ranges.at(stamp, within)[0][0] * body[2, 2])
+                return float(self.vehicle.ranges.at(stamp, within)[0][0] * body[2, 2])
         return z - self.settings.ground_z

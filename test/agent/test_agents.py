@@ -95,8 +95,8 @@ class Swarm:
     def _fly(self):
         now, navigation = self.loop.time(), self.drone.locator.navigation
         if self.has_pose:
-            navigation.poses.add(now, 0, 0, 20, 0, 0, 0, 1)
-        navigation.fixes.add(now, *HOME, 0)
+            navigation.vehicle.poses.add(now, 0, 0, 20, 0, 0, 0, 1)
+        navigation.vehicle.fixes.add(now, *HOME, 0)
         status = ipc.DetectorStatus(320, 240, degraded="battery low", classes=("person",))
         self.drone.on_detector_status(status)
         self.drone.locate(StampedDetections(now, PERSON), lambda size: CAMERA)

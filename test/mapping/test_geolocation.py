@@ -12,7 +12,8 @@ from edge_perception.ipc import DetectorStatus
 from edge_perception.mapping.distances import offset_places
 from edge_perception.mapping.geolocation import geolocate
 from edge_perception.mapping.locator import DetectionLocator, StampedDetections
-from edge_perception.mapping.navigation import Navigation, NoPositionError
+from edge_perception.mapping.navigation import Navigation
+from edge_perception.mapping.time_series import NoPositionError
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 from edge_perception.tools.demo import sample_views
 from support.swarm import HOME, east_of
@@ -25,8 +26,10 @@ LEVEL = 0, 0, 0, 1
 
 def hovering(height=20.0, orientation=LEVEL, mount=(0, 90, 0), **settings):
     navigation = Navigation(LocationSettings(**settings), MountSettings(*mount))
-    navigation.poses.add(10, 100, -50, height, *orientation)  # its local origin is elsewhere
-    navigation.fixes.add(10, *HOME, 0)
+    navigation.vehicle.poses.add(
+        10, 100, -50, height, *orientation
+    )  # its local origin is elsewhere
+    navigation.vehicle.fixes.add(10, *HOME, 0)
     return navigation
 
 
@@ -82,7 +85,9 @@ def test_a_calibration_that_is_missing_or_unknown_is_refused():
 
 def test_poses_are_interpolated_and_carry_a_slow_fix_along():
     navigation = hovering(camera_time_offset_ms=-100)
-    navigation.poses.add(10.4, 104, -50, 20, *(-x for x in NORTH))  # the same rotation, negated
+    navigation.vehicle.poses.add(
+        10.4, 104, -50, 20, *(-x for x in NORTH)
+    )  # the same rotation, negated
     [place] = locate(navigation, (310, 130, 330, 150), stamp=10.3)
     assert place == pytest.approx((2 + math.sqrt(8), math.sqrt(8)), abs=0.01)
 
@@ -94,16 +99,16 @@ def test_a_gimbal_and_a_rangefinder():
         with pytest.raises(NoPositionError, match="gimbal_orientation has had no message"):
             locate(navigation)
         navigation.gimbal.add(10, *down_45)
-        navigation.ranges.add(10, 5)
+        navigation.vehicle.ranges.add(10, 5)
         assert locate(navigation, (310, 200, 330, 240)) == [pytest.approx(expected, abs=0.01)]
 
 
 def test_no_position_is_invented():
     assert locate(hovering(mount=(0, 2, 0))) == locate(hovering(mount=(0, -30, 0))) == []
     empty, unfixed = Navigation(LocationSettings(), MountSettings()), hovering()
-    unfixed.poses.add(13, 0, 0, 20, *LEVEL)
+    unfixed.vehicle.poses.add(13, 0, 0, 20, *LEVEL)
     broken = Navigation(LocationSettings(), MountSettings())
-    broken.poses.add(10, 0, 0, 20, 0, 0, 0, 0)
+    broken.vehicle.poses.add(10, 0, 0, 20, 0, 0, 0, 0)
     for navigation, stamp, why in [
         (empty, 10, "pose has had no message"),
         (broken, 10, "pose has values that can't be right"),
@@ -165,10 +170,10 @@ def test_a_frozen_picture_is_located_where_it_was_taken_until_the_camera_leaves(
     status, places = DetectorStatus(640, 480, repeats_from_s=1, repeats_until_s=4), {}
     for tick in range(10, 50):
         now, half = tick / 10, turn_rate * (tick - 10) / 20
-        locator.navigation.poses.add(
+        locator.navigation.vehicle.poses.add(
             now, speed * (now - 1), 0, 20, 0, 0, *np.sin([half, half + np.pi / 2])
         )
-        locator.navigation.fixes.add(
+        locator.navigation.vehicle.fixes.add(
             now, *pymap3d.enu2geodetic(speed * (now - 1), 0, 0, *HOME, 0)[:2], 0
         )
         sightings = locator.update(StampedDetections(now, found), status, lambda _: PINHOLE, now)

@@ -80,8 +80,8 @@ def test_a_look_without_a_good_position_covers_nothing(pose_at, fix_error_m, pro
     now, navigation = [0], Navigation(LocationSettings(), MountSettings(camera_pitch_deg=90))
     search = MissionSearch("one", "scout", lambda: now[0], lambda *_: None, 0)
     drone = DroneSearch(search, navigation, PlannerSettings(), list)
-    navigation.poses.add(pose_at, 0, 0, 50, 0, 0, 0, 1)
-    navigation.fixes.add(pose_at, *HOME, fix_error_m)
+    navigation.vehicle.poses.add(pose_at, 0, 0, 50, 0, 0, 0, 1)
+    navigation.vehicle.fixes.add(pose_at, *HOME, fix_error_m)
     drone.add_looks(replace(MODEL, stamps_s=(10,), regions=WHOLE))
     now[0] = 1
     drone.update(lambda size: CAMERA)

@@ -1,22 +1,29 @@
-"""Names the camera's topics. They follow a remapped `image_raw`, unless remapped themselves."""
+"""Names a camera's topics. They follow a remapped `image_raw`, unless remapped themselves."""
 
 from rclpy.node import Node
 
 from edge_perception.serialization.images import TRANSPORTS, without_transport
 
 
-def image_topic(node: Node, transport: str) -> str:
-    raw = str(node.resolve_topic_name("image_raw"))
+def of_camera(camera: str, topic: str) -> str:
+    """Puts a topic under its camera's name, which is empty on a drone with one camera."""
+    return f"{camera}/{topic}" if camera else topic
+
+
+def image_topic(node: Node, transport: str, camera: str = "") -> str:
+    name = of_camera(camera, "image_raw")
+    raw = str(node.resolve_topic_name(name))
     if transport == "raw":
         return raw
-    return _remapped(node, f"image_raw/{transport}") or f"{without_transport(raw)}/{transport}"
+    return _remapped(node, f"{name}/{transport}") or f"{without_transport(raw)}/{transport}"
 
 
-def camera_info_topic(node: Node) -> str:
-    remapped = (_remapped(node, f"image_raw/{name}") for name in TRANSPORTS if name != "raw")
-    images = next(filter(None, remapped), node.resolve_topic_name("image_raw"))
-    camera = without_transport(images).rpartition("/")[0]
-    return _remapped(node, "camera_info") or f"{camera}/camera_info"
+def camera_info_topic(node: Node, camera: str = "") -> str:
+    name = of_camera(camera, "image_raw")
+    remapped = (_remapped(node, f"{name}/{each}") for each in TRANSPORTS if each != "raw")
+    images = next(filter(None, remapped), node.resolve_topic_name(name))
+    namespace = without_transport(images).rpartition("/")[0]
+    return _remapped(node, of_camera(camera, "camera_info")) or f"{namespace}/camera_info"
 
 
 def _remapped(node: Node, topic: str) -> str:

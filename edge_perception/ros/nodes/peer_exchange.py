@@ -12,10 +12,11 @@ from edge_perception.imaging.frame import Header
 from edge_perception.mapping.locator import StampedDetections
 from edge_perception.mesh.boxes import decode_peer_boxes
 from edge_perception.mesh.protocol import MapUpdate
+from edge_perception.ros.adapters.camera_geometry_topics import CameraGeometryTopics
 from edge_perception.ros.adapters.ipc_topics import IpcTopics
-from edge_perception.ros.adapters.navigation_topics import NavigationTopics
 from edge_perception.ros.adapters.search_topics import DroneSearchTopics
 from edge_perception.ros.adapters.targets import TargetTopics
+from edge_perception.ros.adapters.vehicle_topics import VehicleTopics
 from edge_perception.ros.runtime.base_node import BaseNode
 from edge_perception.ros.runtime.rclpy_internals import take_all
 from edge_perception.serialization.detections import read_detections, write_detections
@@ -41,7 +42,8 @@ class PeerExchangeNode(BaseNode):
         self._ipc = IpcTopics(self, sends=(), polls=polls)
 
     def connect(self, agent: MeshAgent) -> None:
-        navigation = NavigationTopics(self, agent.locator.navigation)
+        self._vehicle = VehicleTopics(self, agent.locator.navigation.vehicle)
+        navigation = CameraGeometryTopics(self, agent.locator.navigation)
         self._search.connect(agent.search)
         agent.map.synchronizer.wants_boxes = lambda: self._has_box_subscriber
         self.on_parameters(agent.set_parameters)
@@ -52,8 +54,9 @@ class PeerExchangeNode(BaseNode):
             header = Header(max(0, self.ros_time_ns() - round(update.age_s * 1e9)), update.name)
             self._peer_boxes.publish(write_detections(header, decode_peer_boxes(rows)))
 
-    def _read_topics(self, agent: MeshAgent, navigation: NavigationTopics) -> None:
+    def _read_topics(self, agent: MeshAgent, navigation: CameraGeometryTopics) -> None:
         self._has_box_subscriber = bool(self._peer_boxes.get_subscription_count())
+        self._vehicle.read()
         navigation.read()
         for status in self._ipc.receive(ipc.DetectorStatus):
             agent.on_detector_status(status)

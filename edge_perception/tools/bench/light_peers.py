@@ -117,8 +117,8 @@ class LightPeer:
 
     def _fly(self) -> None:
         east, north, *place = self._place(now := time.monotonic())
-        self._navigation.poses.add(now, east, north, _HEIGHT_M, 0, 0, 0, 1)
-        self._navigation.fixes.add(now, *place, 0)
+        self._navigation.vehicle.poses.add(now, east, north, _HEIGHT_M, 0, 0, 0, 1)
+        self._navigation.vehicle.fixes.add(now, *place, 0)
         self._drone.add_looks(looks_at(now))
         self._drone.update(lambda _: _CAMERA)
         self._search.tick()

@@ -91,8 +91,8 @@ class Drone(Member):
         now, flight, navigation = self._world.now, self.flight, self._locator.navigation
         flight.advance(1 / self._settings.fps, self._goal)
         self.position = flight.pose.position
-        navigation.poses.add(now, *flight.local_position(), *flight.orientation())
-        navigation.fixes.add(now, *flight.fix(), self._settings.gps_error_m)
+        navigation.vehicle.poses.add(now, *flight.local_position(), *flight.orientation())
+        navigation.vehicle.fixes.add(now, *flight.fix(), self._settings.gps_error_m)
         found, looks, thumbnails = self.detector.look(flight.pose, now)
         for each in looks:
             self.own.add_looks(each)

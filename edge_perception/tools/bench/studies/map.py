@@ -94,8 +94,10 @@ def _viewpoint(view: View, noise: np.random.Generator | None) -> Viewpoint:
     for at in np.linspace(-0.2, 0.2, 5) if noise else [0]:
         half_yaw = math.radians(20 * at) / 2
         quaternion = 0, 0, math.sin(half_yaw), math.cos(half_yaw)
-        navigation.poses.add(at, 10 * at, 0, POSITION[2], *quaternion)
-    navigation.fixes.add(0, *pymap3d.enu2geodetic(*POSITION[:2] + bias, 0, *ORIGIN, 0)[:2], 0)
+        navigation.vehicle.poses.add(at, 10 * at, 0, POSITION[2], *quaternion)
+    navigation.vehicle.fixes.add(
+        0, *pymap3d.enu2geodetic(*POSITION[:2] + bias, 0, *ORIGIN, 0)[:2], 0
+    )
     return navigation.viewpoint(noise.choice([-0.05, 0.05]) if noise else 0)
 
 

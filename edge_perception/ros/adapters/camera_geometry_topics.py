@@ -1,21 +1,16 @@
-"""Reads the pose, fix, range, gimbal and camera_info topics into a Navigation.
+"""Reads one camera's calibration and orientation into its Navigation."""
 
-The frequent ones are read as bytes, since making rclpy's objects for them takes 1% of a core.
-"""
-
-import math
 from collections.abc import Callable
 from typing import Any
 
-from geometry_msgs.msg import PoseStamped, QuaternionStamped
+from geometry_msgs.msg import QuaternionStamped
 from rclpy.serialization import deserialize_message
-from sensor_msgs.msg import CameraInfo, NavSatFix, Range
+from sensor_msgs.msg import CameraInfo
 
 from edge_perception.errors import UserError
 from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.mapping.navigation import Navigation
-from edge_perception.ros.adapters.camera_topics import camera_info_topic
-from edge_perception.ros.adapters.headers import stamp_s
+from edge_perception.ros.adapters.camera_topics import camera_info_topic, of_camera
 from edge_perception.ros.runtime.base_node import BaseNode
 from edge_perception.ros.runtime.rclpy_internals import take_all
 from edge_perception.serialization.cdr import CdrReader
@@ -23,23 +18,23 @@ from edge_perception.serialization.cdr import CdrReader
 _STAMP_END = 12
 
 
-class NavigationTopics:
-    def __init__(self, node: BaseNode, navigation: Navigation) -> None:
+class CameraGeometryTopics:
+    def __init__(self, node: BaseNode, navigation: Navigation, camera: str = "") -> None:
+        """`camera` is its name, on a drone that has several."""
         self._navigation = navigation
         self._info: CameraInfo | None = None
         self._info_bytes = b""  # without its stamp
         self._calibration: tuple[object, CameraCalibration] | None = None  # and its frames' size
-        self._info_topic = camera_info_topic(node)
+        self._info_topic = camera_info_topic(node, camera)
         subscribe = node.polled_subscription
         self._handlers: dict[Any, Callable[[Any], None]] = {
-            subscribe(PoseStamped, "pose", "navigation"): self._on_pose,
-            subscribe(NavSatFix, "fix", "navigation"): self._on_fix,
-            subscribe(QuaternionStamped, "gimbal_orientation", "navigation"): self._on_gimbal,
+            subscribe(
+                QuaternionStamped, of_camera(camera, "gimbal_orientation"), "navigation"
+            ): self._on_gimbal,
             subscribe(CameraInfo, self._info_topic, "camera_info"): self._on_info,
         }
         for subscription in self._handlers:
             subscription.raw = True
-        self._handlers[subscribe(Range, "range", "navigation")] = self._on_range
 
     def read(self) -> None:
         for subscription, handle in self._handlers.items():
@@ -66,28 +61,6 @@ class NavigationTopics:
             self._info, self._info_bytes = deserialize_message(data, CameraInfo), data[_STAMP_END:]
             self._calibration = None
 
-    def _on_pose(self, data: bytes) -> None:
-        header = (reader := CdrReader(data)).header()
-        self._navigation.frame_name = header.frame_id
-        self._navigation.poses.add(header.stamp_ns / 1e9, *reader.doubles(7))
-
     def _on_gimbal(self, data: bytes) -> None:
         header = (reader := CdrReader(data)).header()
         self._navigation.gimbal.add(header.stamp_ns / 1e9, *reader.doubles(4))
-
-    def _on_range(self, message: Range) -> None:
-        if message.min_range < message.range < message.max_range:
-            self._navigation.ranges.add(stamp_s(message.header), message.range)
-
-    def _on_fix(self, data: bytes) -> None:
-        header = (reader := CdrReader(data)).header()
-        is_negative, _service = reader.uint8() > 127, reader.uint16()
-        place, (_altitude, *covariance) = reader.doubles(2), reader.doubles(10)
-        if is_negative:
-            self._navigation.fixes.problem = "has a status of no fix"
-        elif place == (0, 0) or not (abs(place[0]) <= 90 and abs(place[1]) <= 180):
-            self._navigation.fixes.problem = f"has the position {place}, which can't be right"
-        else:
-            variance, is_known = max(covariance[0], covariance[4]), reader.uint8()
-            error = math.sqrt(variance) if is_known and variance > 0 else 0.0
-            self._navigation.fixes.add(header.stamp_ns / 1e9, *place, error)

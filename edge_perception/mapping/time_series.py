@@ -1,0 +1,64 @@
+"""Interpolates a topic's samples at the time of a frame."""
+
+import bisect
+import math
+
+import numpy as np
+
+from edge_perception.errors import UserError
+
+_HISTORY_S, _MAX_SAMPLES = 10.0, 2000
+_TIME_JUMP_S = 1.0  # a stamp this far back means that a bag has looped
+_MAX_MAGNITUDE = 1e8
+
+
+class NoPositionError(UserError):
+    """The pose, fix or height for a frame is missing, stale or implausible."""
+
+
+class TimeSeries:
+    """A topic's recent samples, by stamp. With `has_quaternion`, each ends in a quaternion."""
+
+    def __init__(self, name: str, has_quaternion: bool = False) -> None:
+        self._name, self._has_quaternion = name, has_quaternion
+        self._stamps: list[float] = []
+        self._values: list[np.ndarray] = []
+        self.problem = ""  # why the latest sample was rejected
+
+    def add(self, stamp: float, *values: float) -> None:
+        bad_quaternion = self._has_quaternion and not 0.5 < math.hypot(*values[-4:]) < 2
+        if bad_quaternion or not all(abs(value) < _MAX_MAGNITUDE for value in values):
+            self.problem = "has values that can't be right"
+            return
+        if self._stamps and stamp < self._stamps[-1] - _TIME_JUMP_S:
+            self._stamps, self._values = [], []
+        place, self.problem = bisect.bisect(self._stamps, stamp), ""
+        self._stamps.insert(place, stamp)
+        self._values.insert(place, np.array(values))
+        old = max(bisect.bisect(self._stamps, stamp - _HISTORY_S), len(self._stamps) - _MAX_SAMPLES)
+        del self._stamps[:old], self._values[:old]
+
+    def nearest(self, stamp: float, within: float) -> tuple[float, np.ndarray]:
+        if not self._stamps:
+            raise NoPositionError(f"{self._name} {self.problem or 'has had no message'}")
+        place = bisect.bisect(self._stamps, stamp)
+        around = range(max(0, place - 1), min(place + 1, len(self._stamps)))
+        best = min(around, key=lambda n: abs(self._stamps[n] - stamp))
+        if abs(gap := stamp - self._stamps[best]) > within:
+            away = f"is {abs(gap):.1f} s {'older' if gap > 0 else 'newer'} than the frame"
+            raise NoPositionError(f"{self._name} {self.problem or away}")
+        return self._stamps[best], self._values[best]
+
+    def at(self, stamp: float, within: float) -> tuple[np.ndarray, float]:
+        """Interpolates, or else holds the nearest sample. Also returns for how long it was held."""
+        closest, value = self.nearest(stamp, within)
+        place = bisect.bisect(self._stamps, stamp)
+        if not 0 < place < len(self._stamps):
+            return value, abs(closest - stamp)
+        early, late = self._stamps[place - 1 : place + 1]
+        a, b = self._values[place - 1 : place + 1]
+        if late - early > 2 * within:
+            return value, abs(closest - stamp)
+        if self._has_quaternion and a[-4:] @ b[-4:] < 0:
+            b = np.concatenate([b[:-4], -b[-4:]])
+        return a + (b - a) * (stamp - early) / (late - early), 0.0
