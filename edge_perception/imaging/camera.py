@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -29,6 +29,7 @@ class CameraCalibration:
     matrix: np.ndarray
     distortion: np.ndarray
     fisheye: bool = False
+    origin: str = "camera_info"  # for messages
 
     @classmethod
     def of(
@@ -39,22 +40,29 @@ class CameraCalibration:
         d: Sequence[float] = (),
         window: tuple[int, int, int, int] = (0, 0, 0, 0),
         p: Sequence[float] = (0,) * 12,
+        origin: str = "camera_info",
     ) -> "CameraCalibration":
         """Builds one from camera_info's fields. `window` is the ROI's x, y, width and height."""
         # Drivers of rectified pictures, and simulators, may fill in only the projection matrix.
         given = np.reshape(k, (3, 3)) if k[0] or k[4] else np.reshape(p, (3, 4))[:, :3]
         matrix, d = np.array(given, float), np.trim_zeros(list(d), "b")
         if not (np.isfinite([*matrix.flat, *d]).all() and min(*size, *matrix.diagonal()[:2]) > 0):
-            raise UserError("camera_info holds no calibration")
+            raise UserError(f"{origin} holds no calibration")
         name = re.sub("[^a-z]", "", model.lower())
         count = 4 if name in _FISHEYE else 14
         if len(d) > count or (len(d) and name not in _PINHOLE | _FISHEYE):
-            raise UserError(f"camera_info has unknown distortion {model!r:.40} of {len(d)} values")
+            raise UserError(f"{origin} has unknown distortion {model!r:.40} of {len(d)} values")
         if window[2] and window[3]:
             matrix[:2, 2] -= window[:2]
             size = window[2:]
         distortion = np.pad(np.array(d, float), (0, count - len(d)))
-        return cls(size, matrix, distortion, fisheye=name in _FISHEYE)
+        return cls(size, matrix, distortion, name in _FISHEYE, origin)
+
+    @classmethod
+    def from_fov(cls, size: tuple[int, int], fov_deg: float) -> "CameraCalibration":
+        """Builds one without distortion, from the horizontal field of view."""
+        focal = size[0] / 2 / math.tan(math.radians(fov_deg) / 2)
+        return cls.of(size, [focal, 0, (size[0] - 1) / 2, 0, focal, (size[1] - 1) / 2, 0, 0, 1])
 
     def for_frames(self, size: tuple[int, int]) -> "CameraCalibration":
         """Scales the calibration to frames of another resolution."""
@@ -62,12 +70,12 @@ class CameraCalibration:
             return self
         scale = np.divide(size, self.size)
         if abs(scale[0] / scale[1] - 1) > _ASPECT_TOLERANCE:
-            problem = "camera_info is for {}x{}, which has another shape than the {}x{} frames"
-            raise UserError(problem.format(*self.size, *size))
+            problem = "{} is for {}x{}, which has another shape than the {}x{} frames"
+            raise UserError(problem.format(self.origin, *self.size, *size))
         matrix = self.matrix.copy()
         matrix[:2] *= scale[:, None]
         matrix[:2, 2] += (scale - 1) / 2
-        return CameraCalibration(size, matrix, self.distortion, self.fisheye)
+        return replace(self, size=size, matrix=matrix)
 
     def rays(self, points: np.ndarray) -> np.ndarray:
         """Returns the ray through each point, in the optical frame with z = 1."""
