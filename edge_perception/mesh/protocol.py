@@ -31,6 +31,7 @@ class Hello(Struct, frozen=True):
     serves: bool
     revocations: Count = 0  # a digest of those that it knows
     payload: bytes = b""  # with keys: its public key, its certificate, and the ids that it hears
+    ros_distro: str = ""  # such as humble; released members don't say
 
 
 class RevocationList(Struct, frozen=True):
