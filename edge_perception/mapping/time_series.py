@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -31,12 +32,19 @@ class TimeSeries:
             self.problem = "has values that can't be right"
             return
         if self._stamps and stamp < self._stamps[-1] - _TIME_JUMP_S:
-            self._stamps, self._values = [], []
+            self.clear()
         place, self.problem = bisect.bisect(self._stamps, stamp), ""
         self._stamps.insert(place, stamp)
         self._values.insert(place, np.array(values))
         old = max(bisect.bisect(self._stamps, stamp - _HISTORY_S), len(self._stamps) - _MAX_SAMPLES)
         del self._stamps[:old], self._values[:old]
+
+    def clear(self) -> None:
+        self._stamps, self._values = [], []
+
+    def revise(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Replaces each sample, as when the frame that they are in has moved."""
+        self._values = [change(value) for value in self._values]
 
     def nearest(self, stamp: float, within: float) -> tuple[float, np.ndarray]:
         if not self._stamps:

@@ -1,13 +1,95 @@
 """What the autopilot has reported lately, which all of a drone's cameras share."""
 
-from edge_perception.mapping.time_series import TimeSeries
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_perception.errors import joined
+from edge_perception.mapping.time_series import NoPositionError, TimeSeries
+
+_FIELD_OF_VIEW_AGE_S = 5.0
+
+
+class FieldOfView(NamedTuple):
+    horizontal_deg: float
+    vertical_deg: float  # 0 if unknown
+
+
+class Gimbal:
+    """A MAVLink gimbal's orientation, from the camera's forward, left and up to ENU."""
+
+    def __init__(self, name: str, poses: TimeSeries) -> None:
+        self._samples, self._poses = TimeSeries(name, has_quaternion=True), poses
+        self._follows_heading = False
+
+    def add(self, stamp: float, quaternion: tuple[float, ...], follows_heading: bool) -> None:
+        """With `follows_heading`, it is relative to a level frame that turns with the vehicle."""
+        if follows_heading != self._follows_heading:
+            self._samples.clear()
+            self._follows_heading = follows_heading
+        self._samples.add(stamp, *quaternion)
+
+    def at(self, stamp: float, within: float) -> tuple[np.ndarray, float]:
+        """Returns x, y, z and w, and the time held, as TimeSeries does."""
+        quaternion, held = self._samples.at(stamp, within)
+        if self._follows_heading:
+            # The pose comes more often than the gimbal's report, so the frame's heading is used.
+            quaternion = turned(quaternion, heading(self._poses.at(stamp, within)[0][3:]))
+        return quaternion, held
 
 
 class Vehicle:
-    """The body's recent poses, fixes and ranges. Not thread-safe."""
+    """The body's recent poses, fixes and ranges, and its payload's state. Not thread-safe."""
 
     def __init__(self) -> None:
         self.frame_name = ""  # of the poses
         self.poses = TimeSeries("pose", has_quaternion=True)  # x, y, z and a quaternion
         self.fixes = TimeSeries("fix")  # latitude, longitude and a deviation, which is 0 if unknown
-        self.ranges = TimeSeries("range")
+        self.altitudes = TimeSeries("altitude")  # above sea level, where that is known
+        self.ranges = TimeSeries("range")  # only those that can be believed
+        self.charge: float | None = None  # from 0 to 1
+        # How far the poses' z has jumped in flight without the drone: add it to any stated ground.
+        self.ground_shift = 0.0
+        # The ground's z under the drone by all but the rangefinder, which is checked against it.
+        self.ground_z = 0.0
+        self.problems: dict[str, str] = {}  # by input: what is wrong with it, and the fix
+        self.gimbals: dict[int, Gimbal] = {}  # by MAVLink's id
+        self.fields_of_view: dict[int, TimeSeries] = {}  # by MAVLink's id of the camera
+
+    @property
+    def warning(self) -> str:
+        return joined(*self.problems.values())
+
+    def gimbal(self, device_id: int = 0) -> Gimbal:
+        """Returns that gimbal, or for 0 the only one. Raises NoPositionError if there is none."""
+        if not self.gimbals:
+            raise NoPositionError("no MAVLink gimbal has reported its attitude")
+        return self.gimbals[_chosen(device_id, list(self.gimbals), "gimbal")]
+
+    def field_of_view(self, stamp: float, camera_id: int = 0) -> FieldOfView:
+        """Returns that MAVLink camera's, or for 0 the only one's. Raises NoPositionError."""
+        if not self.fields_of_view:
+            raise NoPositionError("no MAVLink camera has reported its field of view")
+        series = self.fields_of_view[_chosen(camera_id, list(self.fields_of_view), "camera")]
+        return FieldOfView(*series.at(stamp, _FIELD_OF_VIEW_AGE_S)[0].tolist())
+
+
+def heading(quaternion: np.ndarray | tuple[float, ...]) -> float:
+    """Returns the angle of the body's forward axis about z, in radians."""
+    x, y, z, w = quaternion
+    return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+
+
+def turned(quaternion: np.ndarray | tuple[float, ...], angle: float) -> np.ndarray:
+    """Returns an orientation after a turn about the fixed z axis."""
+    x, y, z, w = quaternion
+    sine, cosine = math.sin(angle / 2), math.cos(angle / 2)
+    return cosine * np.array([x, y, z, w]) + sine * np.array([-y, x, w, -z])
+
+
+def _chosen(wanted: int, heard: list[int], kind: str) -> int:
+    if wanted in heard or (not wanted and len(heard) == 1):
+        return wanted or heard[0]
+    ids = ", ".join(map(str, sorted(heard)))
+    raise NoPositionError(f"set mavlink_{kind}_id to one of the {kind}s that report: {ids}")
