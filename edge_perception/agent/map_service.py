@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 from edge_perception.agent.member import MeshMember
 from edge_perception.errors import UserError, joined
-from edge_perception.mapping.fusion import Target, in_order_found
+from edge_perception.mapping.fusion import Target, mapped_targets
 from edge_perception.mapping.mission_log import (
     MissionLog,
     current_log,
     logs_in,
     member_folder,
     read_log,
+    review_logs,
 )
 from edge_perception.mapping.store import Mission, MissionStore
 from edge_perception.mapping.synchronizer import TICK_S, MapSynchronizer
@@ -99,6 +100,8 @@ class MapService:
             if is_stored := path.exists():
                 read_log(path, self._clock(), self._log.warn, store)
             self._logs[mission.id] = MissionLog(self._folder, store, is_stored)
+            for review in review_logs(self._folder.parent, mission.id) if is_stored else ():
+                read_log(review, self._clock(), self._log.warn, store)
         for id_, log in self._logs.items():
             log.set_current(id_ == mission.id)
         return self._logs[mission.id].store
@@ -120,7 +123,7 @@ class MapService:
         if (changed and now >= self._idle_until) or now - self._published_at > _MAX_PAUSE_S:
             start = time.thread_time()
             if changed:
-                self.targets = in_order_found(t for t in self.synchronizer.map.all() if t.is_mapped)
+                self.targets = mapped_targets(self.synchronizer.map.all())
             self._publish(store.mission, self.targets, now)
             self._published, self._published_at = version, now
             self._idle_until = now + (time.thread_time() - start) / _MAX_SHARE_OF_A_CORE

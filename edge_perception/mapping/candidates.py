@@ -1,17 +1,28 @@
 """A mission's candidates, as one member sees and decides them. It needs no network."""
 
+import time
+
 from edge_perception.errors import UserError
 from edge_perception.mapping.entries import (
+    CONFIRMED,
     DISMISSED,
     FOUND,
+    MAX_TEXT,
+    UNSURE,
+    Action,
     Key,
+    MissionName,
     OperatorDecision,
+    OperatorNote,
     Opinion,
     Review,
+    Undo,
+    records_of,
     target_id,
 )
 from edge_perception.mapping.fusion import Target, TargetFusion
 from edge_perception.mapping.writer import EntryWriter
+from edge_perception.mesh.protocol import safe_text
 
 MAX_RECORDS = 20_000  # without a decision
 _ROOM_SHARE = 0.05  # is cleared at once
@@ -43,13 +54,45 @@ class CandidateMap:
                     return self._fusion.target_with(key)
         raise UserError(f"mission {store.mission.id} has no target {id_.strip()!r:.60}")
 
-    def decide(self, target: Target, status: str, now: float) -> None:
-        """Records a decision, which covers the evidence in `target` and none that came later."""
-        writer, keys = self._writer, [seen.key for seen in target.records]
-        released = next(filter(self._store.has_track_record, keys), keys[0])
-        key = writer.new_key()
-        writer.write(key, Review(0, 0, 0, status, target.records), now)
-        writer.write(key, OperatorDecision(0, 0, 0, released, status), now)
+    def decide(self, target: Target, status: str, now: float, by: str = "") -> Key:
+        """Records a decision, which covers the evidence in `target` and none that came later.
+
+        `by` is the operator, if that isn't this member's name. Returns the key for `undo`.
+        """
+        review, key = Review(0, 0, 0, status, target.records, *_signed(by)), self._writer.new_key()
+        self._writer.write(key, review, now)
+        self._tell_released(key, records_of(review), FOUND if status == UNSURE else status, now)
+        return key
+
+    def set_note(self, target: Target, text: str, now: float, by: str = "") -> Key:
+        """Replaces a target's note; an empty one removes it. Returns the key for `undo`."""
+        records = tuple(seen.key for seen in target.records)
+        note = OperatorNote(0, 0, 0, records, checked_text(text, "a note"), *_signed(by))
+        self._writer.write(key := self._writer.new_key(), note, now)
+        return key
+
+    def undo(self, action: Key, now: float, by: str = "") -> Key:
+        """Takes back any operator's decision or note, so that the one before it holds again."""
+        store, entry = self._store, self._store.entry(action)
+        if not isinstance(entry, Action):
+            raise UserError(f"mission {store.mission.id} has no such decision or note")
+        records = records_of(entry)
+        others = store.annotations.get(records[0], {}).values() if records else ()
+        if any(isinstance(each, Undo) and each.undone == action for each in others):
+            raise UserError("that has been undone already")
+        key = self._writer.new_key()
+        self._writer.write(key, Undo(0, 0, 0, records, action, *_signed(by)), now)
+        self.refresh()
+        statuses = {self._fusion.target_with(k).status for k in records if k in store.records}
+        if statuses and not isinstance(entry, OperatorNote):
+            # Released members may have as one target what are two here, so a dismissal comes last.
+            status = next(each for each in (CONFIRMED, FOUND, DISMISSED) if each in statuses)
+            self._tell_released(key, records, status, now)
+        return key
+
+    def rename_mission(self, name: str, now: float) -> None:
+        entry = MissionName(0, 0, 0, checked_text(name, "a mission's name"))
+        self._writer.write(self._writer.new_key(), entry, now)
 
     def add_opinion(self, picture: Key, chance: float, now: float) -> None:
         """Records how likely a picture shows a person. It changes the rank, and nothing else."""
@@ -87,5 +130,20 @@ class CandidateMap:
             count -= target.looks
 
     def _is_reviewed(self, target: Target) -> bool:
-        notes = (n for seen in target.records for n in self._store.notes.get(seen.key, {}).values())
-        return any(isinstance(note, Review | OperatorDecision) for note in notes)
+        annotations = (self._store.annotations.get(seen.key, {}) for seen in target.records)
+        return any(isinstance(entry, Action) for each in annotations for entry in each.values())
+
+    def _tell_released(self, key: Key, records: tuple[Key, ...], status: str, now: float) -> None:
+        record = next(filter(self._store.has_track_record, records), records[0])
+        self._writer.write(key, OperatorDecision(0, 0, 0, record, status), now)
+
+
+def checked_text(text: str, what: str) -> str:
+    """Puts an operator's text on one line, or raises UserError if it is too long."""
+    if len(text := " ".join(text.split())) > MAX_TEXT:
+        raise UserError(f"{what} may have {MAX_TEXT} characters, and this has {len(text)}")
+    return safe_text(text)
+
+
+def _signed(by: str) -> tuple[str, int]:
+    return checked_text(by, "an operator's name"), max(0, round(time.time()))

@@ -11,7 +11,8 @@ from msgspec import Meta, ValidationError, convert
 from edge_perception.mesh.protocol import BadMessageError, Count, safe_text
 
 CONFIRMED, DISMISSED, FOUND = "confirmed", "dismissed", "found"
-MAX_LINKS, MAX_NUMBER = 6, 1 << 50
+UNSURE = "unsure"  # a decision that leaves the status at FOUND, since the statuses are released
+MAX_LINKS, MAX_NUMBER, MAX_TEXT = 6, 1 << 50, 300
 _Number = Annotated[int, Meta(ge=0, le=MAX_NUMBER)]
 _Percent = Annotated[int, Meta(ge=0, le=100)]
 _Place = tuple[
@@ -20,6 +21,8 @@ _Place = tuple[
 ]
 _Tenths = Annotated[int, Meta(ge=0, lt=1 << 40)]
 _Status = Annotated[str, Meta(pattern=f"^({CONFIRMED}|{DISMISSED}|{FOUND})$")]
+_Decision = Annotated[str, Meta(pattern=f"^({CONFIRMED}|{DISMISSED}|{FOUND}|{UNSURE})$")]
+_UnixTime = Annotated[int, Meta(ge=0, lt=1 << 35)]  # by its origin's clock; shown, never compared
 Key = tuple[Count, Count]  # an origin, and the number of one of its entries
 
 
@@ -85,8 +88,56 @@ class Review(NamedTuple):
     number: _Number
     change: _Number
     updated: _Number
-    status: _Status
+    status: _Decision
     seen: tuple[SeenRecord, ...]
+    by: str = ""
+    time: _UnixTime = 0
+
+
+class OperatorNote(NamedTuple):
+    """What an operator wrote about a target. It replaces the earlier notes on its records."""
+
+    number: _Number
+    change: _Number
+    updated: _Number
+    records: tuple[Key, ...]
+    text: str
+    by: str
+    time: _UnixTime
+
+
+class Undo(NamedTuple):
+    """Takes back a decision or a note.
+
+    The OperatorDecision with the same key gives released members the status that results.
+    """
+
+    number: _Number
+    change: _Number
+    updated: _Number
+    records: tuple[Key, ...]
+    undone: Key
+    by: str
+    time: _UnixTime
+
+
+class MissionName(NamedTuple):
+    """Renames the mission."""
+
+    number: _Number
+    change: _Number
+    updated: _Number
+    text: str
+
+
+class Elevation(NamedTuple):
+    """The height of the ground at a record, for which a TrackRecord has no field."""
+
+    number: _Number
+    change: _Number
+    updated: _Number
+    record: Key
+    decimetres: Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 
 
 class BetterPicture(NamedTuple):
@@ -111,13 +162,30 @@ class Opinion(NamedTuple):
 
 Record = TrackRecord | Glimpse
 RECORD_KINDS = TrackRecord, Glimpse
-Entry = Record | OperatorDecision | Review | BetterPicture | Opinion
-_TAGS: dict[type, str] = {Glimpse: "g", Review: "r", BetterPicture: "p", Opinion: "o"}
+Action = OperatorDecision | Review | OperatorNote  # what an operator can undo
+Annotation = Action | Undo | BetterPicture | Opinion | Elevation  # what is said of records
+Entry = Record | Annotation | MissionName
+_TAGS: dict[type, str] = {
+    Glimpse: "g",
+    Review: "r",
+    OperatorNote: "n",
+    Undo: "u",
+    MissionName: "m",
+    BetterPicture: "p",
+    Opinion: "o",
+    Elevation: "e",
+}
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
 
 
 def is_evidence(entry: Entry) -> bool:
     return type(entry) in _TAGS
+
+
+def records_of(entry: Annotation) -> tuple[Key, ...]:
+    if isinstance(entry, Review):
+        return tuple(seen.key for seen in entry.seen)
+    return entry.records if isinstance(entry, OperatorNote | Undo) else (entry.record,)
 
 
 def to_row(entry: Entry, age_s: float) -> list[Any]:
@@ -139,8 +207,9 @@ def from_row(row: Any, evidence: bool) -> tuple[Entry, float] | None:
         raise BadMessageError(safe_text(str(error))) from None
     if kind is TrackRecord and len(entry.links) > MAX_LINKS:
         entry = entry._replace(links=entry.links[:MAX_LINKS])
-    if kind in RECORD_KINDS and (label := safe_text(entry.label)) != entry.label:
-        entry = entry._replace(label=label)
+    for name in ("label",) if kind in RECORD_KINDS else ("by", "text"):
+        if (text := getattr(entry, name, "")) != safe_text(text):
+            entry = entry._replace(**{name: safe_text(text)})
     return entry, age_ms / 1e3
 
 

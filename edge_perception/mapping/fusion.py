@@ -12,18 +12,20 @@ from edge_perception.mapping.entries import (
     CONFIRMED,
     DISMISSED,
     FOUND,
+    UNSURE,
     Key,
     SeenRecord,
     TrackRecord,
     target_id,
 )
 from edge_perception.mapping.grouping import LookGroups
-from edge_perception.mapping.looks import Look
+from edge_perception.mapping.looks import Look, OperatorAction
 from edge_perception.mapping.merging import best_placed, latest_verdict, uncertainty_m
-from edge_perception.mapping.pictures import score_of, thumbnail_of
+from edge_perception.mapping.pictures import score_of, source_of, thumbnail_of
 from edge_perception.mapping.store import MissionStore
 
 FRESH_S = 1.5  # a live record that is older may be of a drone that has gone
+CANDIDATE = "candidate"  # is shown for FOUND, which to a search team means that the search is over
 _MAX_PICTURES = 6
 _REVIEW_ORDER = {CONFIRMED: 0, FOUND: 1, DISMISSED: 2}
 
@@ -49,6 +51,21 @@ class Target(NamedTuple):
     pictures: tuple[bytes, ...]  # JPEGs with surroundings, the best first
     records: tuple[SeenRecord, ...]  # what a decision on it covers
     created: int  # Lamport time
+    elevation: float = math.nan  # of the ground there, in metres as the terrain has them
+    decision: OperatorAction | None = None  # the one that holds
+    notes: tuple[OperatorAction, ...] = ()  # several, if targets with a note each have merged
+    sources: tuple[str, ...] = ()  # the photos or videos of a recorded flight that it is in
+
+    @property
+    def review(self) -> str:
+        """Its state in an operator's words: candidate, unsure, confirmed or dismissed."""
+        if self.status != FOUND:
+            return self.status
+        return UNSURE if self.decision and self.decision.value == UNSURE else CANDIDATE
+
+    @property
+    def note(self) -> str:
+        return " / ".join(note.value for note in self.notes)
 
     @property
     def looks(self) -> int:
@@ -75,6 +92,11 @@ def in_order_found(targets: Iterable[Target]) -> list[Target]:
     return sorted(targets, key=lambda target: (target.created, target.records[0].key))
 
 
+def mapped_targets(candidates: Iterable[Target]) -> list[Target]:
+    """Picks those that the `targets` topic has, in the order of finding."""
+    return in_order_found(target for target in candidates if target.is_mapped)
+
+
 def in_review_order(targets: Iterable[Target]) -> list[Target]:
     """Sorts by rank, with confirmed targets first and dismissed ones last."""
     return sorted(targets, key=lambda t: (_REVIEW_ORDER[t.status], -t.rank, -t.created, t.id))
@@ -89,7 +111,7 @@ def fuse_candidates(store: MissionStore) -> list[Target]:
 
 def fuse_targets(store: MissionStore) -> list[Target]:
     """The same, but only those that the `targets` topic has."""
-    return [target for target in fuse_candidates(store) if target.is_mapped]
+    return mapped_targets(fuse_candidates(store))
 
 
 class TargetFusion:
@@ -158,7 +180,8 @@ class TargetFusion:
             if near := self._dismissed.near(best.at):
                 nearest = min(near, key=lambda k: (math.dist(self._dismissed_at[k], best.at), k))
                 near_dismissed = target_id(nearest)
-        seen_at = max(look.seen_at for look in looks)
+        seen_at, verdict = max(look.seen_at for look in looks), latest_verdict(looks)
+        sources = {source_of(jpeg) for look in looks for jpeg in look.pictures}
         return Target(
             id=id_,
             label=best.record.label,
@@ -178,12 +201,16 @@ class TargetFusion:
             pictures=_best_pictures(looks),
             records=tuple(SeenRecord(x.key, x.record.score, x.walked) for x in looks),
             created=looks[0].record.created,
+            elevation=best.elevation,
+            decision=verdict.action if verdict else None,
+            notes=tuple(dict.fromkeys(x.note for x in looks if x.note and x.note.value)),
+            sources=tuple(sorted(sources - {""})),
         )
 
 
 def _status(looks: Sequence[Look]) -> str:
     verdict = latest_verdict(looks)
-    return verdict.status if verdict else FOUND
+    return verdict.status if verdict and verdict.status != UNSURE else FOUND
 
 
 def _rank(looks: Sequence[Look]) -> float:

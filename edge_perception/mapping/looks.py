@@ -8,13 +8,16 @@ from edge_perception.mapping.distances import Point, gate
 from edge_perception.mapping.entries import (
     CONFIRMED,
     DISMISSED,
+    Action,
     BetterPicture,
+    Elevation,
     Glimpse,
     Key,
     OperatorDecision,
+    OperatorNote,
     Opinion,
-    Review,
     TrackRecord,
+    Undo,
     run_of,
 )
 from edge_perception.mapping.store import MissionStore
@@ -23,13 +26,25 @@ CLEARLY_STRONGER = 20  # points of score
 _MIN_SEEN_S, _MAX_SEEN_S = 0.1, 3.0  # more of one view adds nothing
 
 
+class OperatorAction(NamedTuple):
+    """A decision or a note, with who made it and when."""
+
+    key: Key  # by which it can be undone
+    value: str  # the decision, or the note's text
+    by: str
+    time: int  # Unix seconds by that operator's clock; 0 if it is unknown
+
+
 class Verdict(NamedTuple):
     """The decision on a record. The greatest is the latest."""
 
     time: int  # Lamport
-    key: Key
-    status: str
+    action: OperatorAction
     is_exact: bool  # a released member's decision names only one of its target's records
+
+    @property
+    def status(self) -> str:
+        return self.action.value
 
 
 class View(NamedTuple):
@@ -44,7 +59,7 @@ class Look:
     __slots__ = (
         *("at", "error", "first", "is_glimpse", "jitter", "key", "kind", "links", "opinion"),
         *("order", "outgrew_dismissal", "pictures", "record", "run", "seen_at", "seen_s", "share"),
-        *("strength", "verdict", "views", "walked"),
+        *("strength", "verdict", "views", "walked", "note", "elevation"),
     )
 
     def __init__(self, store: MissionStore, key: Key, at: Point, first: Point) -> None:
@@ -73,8 +88,10 @@ class Look:
         self.opinion: float | None = None  # the best, of any of its pictures
         self.verdict: Verdict | None = None
         self.outgrew_dismissal = False
-        if key in store.notes:
-            self._read_notes(store)
+        self.note: OperatorAction | None = None
+        self.elevation = math.nan
+        if key in store.annotations:
+            self._read_annotations(store)
 
     @property
     def is_dismissed(self) -> bool:
@@ -84,21 +101,29 @@ class Look:
     def is_confirmed(self) -> bool:
         return self.verdict is not None and self.verdict.status == CONFIRMED
 
-    def _read_notes(self, store: MissionStore) -> None:
-        decisions: list[tuple[int, Key, OperatorDecision | Review]] = []
-        for key, note in sorted(store.notes[self.key].items(), key=lambda item: item[0]):
-            if isinstance(note, BetterPicture):
+    def _read_annotations(self, store: MissionStore) -> None:
+        annotations = store.annotations[self.key]
+        undone = {each.undone for each in annotations.values() if isinstance(each, Undo)}
+        for key, entry in sorted(annotations.items(), key=lambda x: (x[1].updated, x[0])):
+            if isinstance(entry, BetterPicture):
                 self.pictures += [store.pictures[key]] if key in store.pictures else []
-            elif isinstance(note, Opinion):
-                self.opinion = max(self.opinion or 0.0, note.per_mille / 1000)
-            elif isinstance(note, OperatorDecision | Review):
-                decisions.append((note.updated, key, note))
-        if not decisions:
-            return
-        time, key, latest = max(decisions, key=lambda each: each[:2])
-        if isinstance(latest, Review) and latest.status == DISMISSED:
-            seen = next(each for each in latest.seen if each.key == self.key)
+            elif isinstance(entry, Opinion):
+                self.opinion = max(self.opinion or 0.0, entry.per_mille / 1000)
+            elif isinstance(entry, Elevation):
+                self.elevation = entry.decimetres / 10
+            elif isinstance(entry, Action) and key not in undone:
+                self._apply(key, entry, store.name_of(key[0]))
+
+    def _apply(self, key: Key, entry: Action, member: str) -> None:
+        if isinstance(entry, OperatorNote):
+            self.note = OperatorAction(key, entry.text, entry.by or member, entry.time)
+        elif isinstance(entry, OperatorDecision):
+            action = OperatorAction(key, entry.status, member, 0)
+            self.verdict, self.outgrew_dismissal = Verdict(entry.updated, action, False), False
+        else:
+            seen = next(each for each in entry.seen if each.key == self.key)
             is_stronger = self.record.score >= seen.score + CLEARLY_STRONGER
-            self.outgrew_dismissal = is_stronger or (self.walked and not seen.walked)
-        if not self.outgrew_dismissal:
-            self.verdict = Verdict(time, key, latest.status, isinstance(latest, Review))
+            has_outgrown = is_stronger or (self.walked and not seen.walked)
+            self.outgrew_dismissal = entry.status == DISMISSED and has_outgrown
+            action = OperatorAction(key, entry.status, entry.by or member, entry.time)
+            self.verdict = None if self.outgrew_dismissal else Verdict(entry.updated, action, True)

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+import mmap
 import os
 import re
 import time
@@ -22,7 +23,7 @@ from edge_perception.mesh.protocol import Count, validated
 from edge_perception.system.files import data_folder, write_atomically
 
 FORMAT, VERSION = "edge_perception targets", 1
-_CURRENT_FILE = "current.json"
+REVIEW_SUFFIX, _CURRENT_FILE = ".review.jsonl", "current.json"
 _SAVE_EVERY_S = 2.0  # for movement, and what peers have stored already; the rest is saved at once
 _MIN_GROWTH_BYTES, _GROWTH_BYTES_PER_RECORD = 4 << 20, 8000  # appended before the log is compacted
 _ROWS_PER_LINE = 100
@@ -58,28 +59,48 @@ def current_log(folder: Path) -> Path | None:
     return logs[-1] if logs else None
 
 
+def review_logs(folder: Path, mission: str) -> list[Path]:
+    """Finds the logs of what operators have decided on a stored mission, away from the mesh."""
+    return sorted(folder.rglob(mission + REVIEW_SUFFIX))
+
+
+def read_name(path: Path) -> str:
+    """Reads a mission's name from its log's last header, without parsing the rest."""
+    with (
+        suppress(OSError, *_DAMAGE),
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+    ):
+        text.seek(text.rfind(b'{"format":'))
+        return validated(json.loads(text.readline())["name"], str)
+    return ""
+
+
 def read_log(path: Path, now: float, warn: _Warn, into: MissionStore | None = None) -> MissionStore:
     """Loads a log. Of a damaged line, such as a power cut leaves, it takes what can be read."""
     store, damaged = into or MissionStore(Mission.of(path.stem)), 0
+    clock_offset = now - time.time()
     with path.open("rb") as file:
         for text in filter(bytes.strip, file):
             try:
-                _apply_line(store, json.loads(text), now, path)
+                _apply_line(store, json.loads(text), now, clock_offset, path)
             except _DAMAGE:
                 damaged += 1
                 for line in _salvage(text.decode(errors="replace")):
                     with suppress(*_DAMAGE):
-                        _apply_line(store, line, now, path)
+                        _apply_line(store, line, now, clock_offset, path)
     if damaged:
         warn(f"{path}: skipped {damaged} damaged lines, apart from what could be read of them")
     return store
 
 
-def _apply_line(store: MissionStore, line: dict, now: float, path: Path) -> None:
+def _apply_line(
+    store: MissionStore, line: dict, now: float, clock_offset: float, path: Path
+) -> None:
     if "format" in line:
         if line["version"] != VERSION:
             raise UserError(f"{path} has version {line['version']!r:.20}; update edge_perception")
-        store.mission = max(store.mission, Mission.of(path.stem, line["name"]))
+        store.suggest_name(line["name"])
         store.made_room = max(store.made_room, validated(line.get("made_room", 0), Count))
     elif "thumbnail" in line:
         store.add_picture(validated(line["of"], Key), base64.b64decode(line["thumbnail"]))
@@ -88,7 +109,7 @@ def _apply_line(store: MissionStore, line: dict, now: float, path: Path) -> None
         *head, rows = line[kind]
         origin, name, after, upto = validated(head, tuple[Count, str, Count, Count])
         whole_upto = validated(line.get("whole_upto"), Count | None)
-        written_at = now - max(0.0, time.time() - line["time"])
+        written_at = min(now, line["time"] + clock_offset)
         delta = Delta(origin | flag, name, after, upto, list(rows), whole_upto)
         store.merge(delta, written_at, from_log=True)
 
@@ -115,13 +136,16 @@ class _Snapshot(NamedTuple):
     urgent_additions: int
     counts: dict[int, tuple[int, int]]  # each stream's changes, and up to which they are whole
     pictures: frozenset[Key]
+    name: str
 
 
 class MissionLog:
     """Saves a MissionStore on a background thread. A write that fails is tried again."""
 
-    def __init__(self, folder: Path, store: MissionStore, stored: bool = False) -> None:
-        self.path, self.problem, self.store = folder / f"{store.mission.id}.jsonl", "", store
+    def __init__(
+        self, folder: Path, store: MissionStore, stored: bool = False, suffix: str = ".jsonl"
+    ) -> None:
+        self.path, self.problem, self.store = folder / (store.mission.id + suffix), "", store
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._saved = self._snapshot() if stored else None
@@ -157,22 +181,29 @@ class MissionLog:
             if wait:
                 self._writing.result()
 
+    def replace(self, now: float) -> None:
+        """Writes the whole store in place of whatever the file holds, and waits."""
+        self._write(self._lines(None, True, now), True, self._snapshot())
+
     def _snapshot(self) -> _Snapshot:
         store = self.store
         counts = {id_: (each.changes, each.whole_upto) for id_, each in store.streams.items()}
         additions = store.additions, store.urgent_additions
-        return _Snapshot(store.version, *additions, counts, frozenset(store.pictures))
+        pictures = frozenset(store.pictures)
+        return _Snapshot(store.version, *additions, counts, pictures, store.mission.name)
 
     def _lines(self, saved: _Snapshot | None, twice: bool, now: float) -> list[dict[str, Any]]:
         """New entries are written twice, so that no one damaged line can lose any."""
-        store, changes = self.store, list[dict[str, Any]]()
+        store, changes, unix_time = self.store, list[dict[str, Any]](), time.time()
         counts, pictures = (saved.counts, saved.pictures) if saved else ({}, frozenset())
         for id_, stream in store.streams.items():
             if (stream.changes, stream.whole_upto) != (before := counts.get(id_, (0, 0))):
                 after = before[1] if stream.whole_upto > before[1] else before[0]
-                changes += map(_delta_line, store.deltas(id_, after, now, _ROWS_PER_LINE))
+                deltas = store.deltas(id_, after, now, _ROWS_PER_LINE)
+                changes += (_delta_line(delta, unix_time) for delta in deltas)
         header = {"format": FORMAT, "version": VERSION, "name": store.mission.name}
-        headers = [] if saved else [header | {"made_room": store.made_room}]
+        is_named = saved and saved.name == store.mission.name
+        headers = [] if is_named else [header | {"made_room": store.made_room}]
         new = store.pictures.keys() - pictures
         lines = [*headers, *changes] * (2 if twice else 1)
         return lines + [{"of": key, "thumbnail": store.pictures[key]} for key in new]
@@ -201,7 +232,7 @@ class MissionLog:
             self.problem = f"can't store targets in {self.path}: {error.strerror}"
 
 
-def _delta_line(delta: Delta) -> dict[str, Any]:
+def _delta_line(delta: Delta, unix_time: float) -> dict[str, Any]:
     kind = "evidence" if delta.stream & EVIDENCE else "delta"
-    line = {"time": time.time(), kind: [delta.stream & ~EVIDENCE, *delta[1:5]]}
+    line = {"time": unix_time, kind: [delta.stream & ~EVIDENCE, *delta[1:5]]}
     return line if delta.whole_upto is None else line | {"whole_upto": delta.whole_upto}

@@ -42,8 +42,8 @@ class OpinionQueue:
         if picture not in store.pictures or not subject_of(store.pictures[picture]):
             return False
         record = store.record_pictured[picture]
-        notes = store.notes.get(record, {}).values()
-        if any(isinstance(note, Opinion) and note.picture == picture for note in notes):
+        annotations = store.annotations.get(record, {}).values()
+        if any(isinstance(each, Opinion) and each.picture == picture for each in annotations):
             return False
         return record not in store.records or class_of(store.records[record][0].label) == PERSON
 

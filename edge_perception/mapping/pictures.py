@@ -14,13 +14,14 @@ import numpy as np
 
 from edge_perception.errors import BadFrameError
 from edge_perception.imaging.compressed import Jpeg
-from edge_perception.mesh.protocol import BadMessageError
+from edge_perception.mesh.protocol import BadMessageError, safe_text
 
 MAX_PICTURE_BYTES, MAX_PICTURE_SIDE = 8192, 192
 _QUALITIES = 75, 55, 30, 10  # the first that fits is taken
 _THUMBNAIL_SIDE, _THUMBNAIL_MARGIN, _THUMBNAIL_QUALITY = 56, 0.12, 55
 _START, _COMMENT_MARKER = b"\xff\xd8", b"\xff\xfe"
 _COMMENT = re.compile(rb"\xff\xfe..box (\d{1,3}) (\d{1,3}) (\d{1,3}) (\d{1,3}) (\d{1,3});", re.S)
+_SOURCE, _MAX_SOURCE_BYTES = re.compile(rb"from ([^\0]*)\0"), 200  # follows the box
 _COMMENT_AT = 20  # after the JFIF segment, which must come first
 
 
@@ -31,13 +32,28 @@ class Subject(NamedTuple):
     score: int  # the detector's, in percent; less if the frame's edge has cut the picture
 
 
-def encode_picture(bgr: np.ndarray, box: np.ndarray, score: float) -> bytes:
+def encode_picture(
+    bgr: np.ndarray, box: np.ndarray, score: float, max_bytes: int = MAX_PICTURE_BYTES
+) -> bytes:
     corners = np.rint(np.clip(box, 0, bgr.shape[1::-1] * 2)).astype(int).tolist()
     text = b"box %d %d %d %d %d;" % (*corners, round(min(max(score, 0), 1) * 100))
-    comment = _COMMENT_MARKER + struct.pack(">H", len(text) + 2) + text
     jpegs = (_jpeg(bgr, quality) for quality in _QUALITIES)
-    jpeg = next(each for each in jpegs if len(each) + len(comment) <= MAX_PICTURE_BYTES)
-    return jpeg[:_COMMENT_AT] + comment + jpeg[_COMMENT_AT:]
+    pictures = (j[:_COMMENT_AT] + _comment(text) + j[_COMMENT_AT:] for j in jpegs)
+    return next(each for each in pictures if len(each) + _MAX_SOURCE_BYTES + 6 <= max_bytes)
+
+
+def with_source(jpeg: bytes, name: str) -> bytes:
+    """Adds the name of the photo or video to what `encode_picture` gave, which leaves room."""
+    if not (match := _COMMENT.match(jpeg, _COMMENT_AT)) or source_of(jpeg):
+        return jpeg
+    text = match[0][4:] + b"from %s\0" % safe_text(name).encode()[-_MAX_SOURCE_BYTES:]
+    return jpeg[:_COMMENT_AT] + _comment(text) + jpeg[match.end() :]
+
+
+def source_of(jpeg: bytes) -> str:
+    box = _COMMENT.match(jpeg, _COMMENT_AT)
+    source = box and _SOURCE.match(jpeg, box.end())
+    return safe_text(source[1].decode(errors="ignore")) if source else ""
 
 
 def check_picture(jpeg: bytes) -> None:
@@ -80,6 +96,10 @@ def thumbnail_of(jpeg: bytes) -> bytes:
             size = tuple(max(1, round(side * zoom)) for side in part.shape[1::-1])
             return _jpeg(cv2.resize(part, size, interpolation=cv2.INTER_AREA), _THUMBNAIL_QUALITY)
     return b""
+
+
+def _comment(text: bytes) -> bytes:
+    return _COMMENT_MARKER + struct.pack(">H", len(text) + 2) + text
 
 
 def _jpeg(bgr: np.ndarray, quality: int) -> bytes:

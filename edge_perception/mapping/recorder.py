@@ -10,10 +10,11 @@ from edge_perception.imaging.boxes import greedy_matches
 from edge_perception.imaging.detections import UNTRACKED
 from edge_perception.imaging.labels import class_of
 from edge_perception.mapping.distances import PER_DEGREE, distances, gating_distance, to_ecef
-from edge_perception.mapping.entries import MAX_LINKS, Glimpse, Key, Record, TrackRecord, run_of
+from edge_perception.mapping.entries import MAX_LINKS, Key, Record, TrackRecord, run_of
 from edge_perception.mapping.fusion import FRESH_S
 from edge_perception.mapping.geolocation import Sighting
 from edge_perception.mapping.pictures import check_picture, score_of
+from edge_perception.mapping.records import elevation_of, place_of, record_of
 from edge_perception.mapping.writer import EntryWriter
 
 _MIN_SIGHTINGS, _ONE_SIGHTING_S = 3, 0.1
@@ -23,7 +24,7 @@ _GLIMPSE_PERIOD_S = 1.0  # between writes while it lasts, as most become records
 _MOVE_PERIOD_S = 0.4  # between writes of a record that only moves
 _VELOCITY_WINDOW_S, _MAX_SPEED = 1.0, 8.0
 _DRIFT_SPEED, _WALKING_SPEED = 0.3, 1.5  # in m/s; a track also drifts by half of its own speed
-_MAX_ERROR_M = 1e6
+_ELEVATION_STEP_DM = 10  # a smaller change isn't worth a message to every peer
 _LINK_HYSTERESIS = 0.5  # scales the distance of a pair that is already linked
 _MAX_LIVE_LINKS, _MAX_LINK_M, _PLACE_UNITS_PER_M = 3, 25.0, 91
 _MAX_PENDING_PICTURES, _MAX_PICTURES, _BETTER_BY = 512, 3, 10
@@ -47,6 +48,7 @@ class _Track:
     picture_scores: list[int] = field(default_factory=list)
     written: tuple[object, ...] = ()  # its state when its record was last written
     written_at: float = -math.inf
+    elevation: tuple[Key, float] | None = None  # the entry that has it, and what that says
 
     def add(self, sighting: Sighting, now: float) -> None:
         gap = now - self.last_seen
@@ -98,7 +100,7 @@ class SightingRecorder:
 
     def _add_placed(self, sightings: list[Sighting], now: float) -> None:
         """Matches sightings to ground tracks, which outlast a broken image track."""
-        places, known = to_ecef([_place(sighting) for sighting in sightings]), self._tracks
+        places, known = to_ecef([place_of(sighting) for sighting in sightings]), self._tracks
         matches = dict(greedy_matches(self._affinity(sightings, places, now), 0)) if known else {}
         for row, sighting in enumerate(sightings):
             if row in matches:
@@ -123,9 +125,8 @@ class SightingRecorder:
         velocities = np.array([track.velocity for track in known])
         expected = np.array([track.at for track in known]) + velocities * gaps.clip(0, 3)[:, None]
         drift = (_DRIFT_SPEED + np.linalg.norm(velocities, axis=1) / 2) * np.minimum(gaps, 4)
-        ids, labels, scores, *_, errors, jitters = map(np.array, zip(*sightings, strict=True))
-        columns = zip(*(track.sighting for track in known), strict=True)
-        old_ids, old_labels, *_, old_errors, old_jitters = map(np.array, columns)
+        ids, labels, scores, errors, jitters = _columns(sightings)
+        old_ids, old_labels, _, old_errors, old_jitters = _columns(t.sighting for t in known)
         apart = distances(places, expected)
         affinity = (1 - apart / (gating_distance(jitters[:, None], old_jitters) + drift)).clip(0)
         affinity *= [1 if track.hits >= _MIN_SIGHTINGS else 0.5 for track in known]
@@ -166,7 +167,7 @@ class SightingRecorder:
     ) -> list[tuple[Key, TrackRecord, float]]:
         """Returns other drones' live records that are near these tracks or linked, with ages."""
         store, own, found = self._writer.store, self._writer.origins, []
-        latitude, longitude = _place(tracks[0].sighting)
+        latitude, longitude = place_of(tracks[0].sighting)
         reach_m = max(math.dist(track.at, tracks[0].at) for track in tracks) + _MAX_LINK_M
         north = reach_m * _PLACE_UNITS_PER_M
         east = north / max(math.cos(math.radians((abs(latitude) + north) / PER_DEGREE)), 1e-9)
@@ -196,18 +197,26 @@ class SightingRecorder:
             return
         if track.key is None or not (is_glimpse or writer.can_release(track.key)):
             track.key, track.created = writer.new_key(), writer.store.next_lamport_time
-            track.picture_scores = []
+            track.picture_scores, track.elevation = [], None
         jpeg = self._picture_due(track)
         has_picture = bool(jpeg or track.picture_scores)
         state = track.last_seen, track.live, has_picture, is_glimpse, track.links
         has_only_moved = state[1:] == track.written[1:] and track.live
         if state != track.written and not (has_only_moved and waited_s < _MOVE_PERIOD_S):
             track.written, track.written_at = state, now
-            record = self._record(track, has_picture, share if is_glimpse else None)
+            record = self._record(track, has_picture, share)
             writer.write(track.key, record, track.last_seen)
+            self._write_elevation(track, track.key, now)
         if jpeg and track.key in writer.store.records:
             track.picture_scores.append(score_of(jpeg))
             writer.add_picture(track.key, jpeg, now)
+
+    def _write_elevation(self, track: _Track, record: Key, now: float) -> None:
+        key, written = track.elevation or (None, math.inf)
+        entry = elevation_of(track.sighting, record)
+        if entry and abs(entry.decimetres - written) >= _ELEVATION_STEP_DM:
+            track.elevation = (key := key or self._writer.new_key()), entry.decimetres
+            self._writer.write(key, entry, now)
 
     def _picture_due(self, track: _Track) -> bytes | None:
         jpeg, scores = self._pictures.get(track.sighting.track), track.picture_scores
@@ -216,29 +225,22 @@ class SightingRecorder:
         is_better = track.live and score_of(jpeg) >= scores[-1] + _BETTER_BY
         return jpeg if is_better and len(scores) < _MAX_PICTURES else None
 
-    def _record(self, track: _Track, has_picture: bool, share: int | None) -> Record:
-        """Makes a Glimpse if `share` is given, and otherwise a TrackRecord."""
-        sighting = track.sighting
-        head = 0, 0, 0, track.created, sighting.label, round(min(max(track.score, 0), 1) * 100)
+    def _record(self, track: _Track, has_picture: bool, share: int) -> Record:
         began, ended = track.first_seen - self._started, track.last_seen - self._started
-        span, live = (round(began * 10), round(ended * 10)), track.live
-        seen = round(track.seen_s * 10)
-        if math.isnan(sighting.latitude):
-            return Glimpse(*head, None, 0, 0, span, live, has_picture, seen, share or 0)
-        place, error, jitter = _place(sighting), _to_cm(sighting.error), _to_cm(sighting.jitter)
-        if share is not None:
-            return Glimpse(*head, place, error, jitter, span, live, has_picture, seen, share)
-        first = _place(track.first)
-        return TrackRecord(*head, place, first, error, jitter, span, live, has_picture, track.links)
+        span, best = (
+            (round(began * 10), round(ended * 10)),
+            track.sighting._replace(score=track.score),
+        )
+        record = record_of(best, track.created, span, share, round(track.seen_s * 10))
+        if isinstance(record, TrackRecord):
+            record = record._replace(first_place=place_of(track.first), links=track.links)
+        return record._replace(live=track.live, has_thumbnail=has_picture)
+
+
+def _columns(sightings: Iterable[Sighting]) -> Iterable[np.ndarray]:
+    rows = ((s.track, s.label, s.score, s.error, s.jitter) for s in sightings)
+    return map(np.array, zip(*rows, strict=True))
 
 
 def _same_class(rows: Iterable[str], columns: Iterable[str]) -> np.ndarray:
     return np.array([[class_of(label)] for label in rows]) == [*map(class_of, columns)]
-
-
-def _place(sighting: Sighting) -> tuple[int, int]:
-    return round(sighting.latitude * PER_DEGREE), round(sighting.longitude * PER_DEGREE)
-
-
-def _to_cm(metres: float) -> int:
-    return math.ceil(min(metres, _MAX_ERROR_M) * 100)

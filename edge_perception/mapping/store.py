@@ -14,15 +14,17 @@ from typing import Any, NamedTuple
 from edge_perception.mapping.entries import (
     MAX_NUMBER,
     RECORD_KINDS,
+    Annotation,
     BetterPicture,
     Entry,
     Glimpse,
     Key,
+    MissionName,
     OperatorDecision,
     Record,
-    Review,
     from_row,
     is_evidence,
+    records_of,
     to_row,
 )
 from edge_perception.mapping.pictures import check_picture
@@ -75,7 +77,7 @@ class MissionStore:
         self.mission = mission
         self.streams: dict[int, Stream] = {}
         self.records: dict[Key, tuple[Record, float]] = {}
-        self.notes: dict[Key, dict[Key, Entry]] = {}  # the other entries, by the record they are on
+        self.annotations: dict[Key, dict[Key, Annotation]] = {}  # by the record that they are on
         self.pictures: dict[Key, bytes] = {}
         self.record_pictured: dict[Key, Key] = {}  # for each picture that has been announced
         self.version = 0  # goes up with every change
@@ -87,6 +89,7 @@ class MissionStore:
         self.live: set[Key] = set()  # records
         self.announced: list[Key] = []  # pictures
         self._lamport_time = 0
+        self._named_at: tuple[int, Key] | None = None  # of the newest MissionName
 
     @property
     def next_lamport_time(self) -> int:
@@ -97,6 +100,16 @@ class MissionStore:
 
     def name_of(self, origin: int) -> str:
         return (self.streams.get(origin) or self.streams[origin | EVIDENCE]).name
+
+    def entry(self, key: Key) -> Entry | None:
+        """Finds an entry. Where both streams have one under a key, the evidence says more."""
+        streams = (self.streams.get(id_) for id_ in (key[0] | EVIDENCE, key[0]))
+        return next((s.rows[key[1]][0] for s in streams if s and key[1] in s.rows), None)
+
+    def suggest_name(self, name: str) -> None:
+        """Takes the name that a log gives the mission, unless an operator has renamed it."""
+        if name and not self._named_at:
+            self.mission = Mission.of(self.mission.id, name)
 
     def has_track_record(self, key: Key) -> bool:
         """Whether released members get this record too."""
@@ -163,7 +176,7 @@ class MissionStore:
         """Forgets records, with their pictures and the opinions on those."""
         for record in records:
             self.records.pop(record, None)
-            for key in (record, *self.notes.pop(record, ())):
+            for key in (record, *self.annotations.pop(record, ())):
                 self.pictures.pop(key, None)
                 self.record_pictured.pop(key, None)
                 for id_ in {key[0], key[0] | EVIDENCE} & self.streams.keys():
@@ -197,12 +210,21 @@ class MissionStore:
     def _index(self, key: Key, entry: Entry, seen_at: float) -> None:
         if isinstance(entry, RECORD_KINDS):
             self._index_record(key, entry, seen_at)
-            return
-        records = [seen.key for seen in entry.seen] if isinstance(entry, Review) else [entry.record]
+        elif not isinstance(entry, MissionName):
+            self._index_annotation(key, entry)
+        elif not self._named_at or (entry.updated, key) > self._named_at:
+            self.mission, self._named_at = (
+                Mission(self.mission.id, entry.text),
+                (entry.updated, key),
+            )
+
+    def _index_annotation(self, key: Key, entry: Annotation) -> None:
+        records = records_of(entry)
         for record in records:
-            notes = self.notes.setdefault(record, {})
-            if not (isinstance(entry, OperatorDecision) and isinstance(notes.get(key), Review)):
-                notes[key] = entry
+            annotations = self.annotations.setdefault(record, {})
+            # An OperatorDecision beside a Review or an Undo is only for released members.
+            if not (isinstance(entry, OperatorDecision) and key in annotations):
+                annotations[key] = entry
         if isinstance(entry, BetterPicture):
             self._announce(key, entry.record)
         self.changed.update(records)

@@ -8,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from edge_perception.mapping import gossip
-from edge_perception.mapping.candidates import MAX_RECORDS, CandidateMap
+from edge_perception.mapping.candidates import MAX_RECORDS, CandidateMap, checked_text
+from edge_perception.mapping.entries import Key
 from edge_perception.mapping.fusion import Target, in_review_order
 from edge_perception.mapping.missions import MissionSelector, mission_of
 from edge_perception.mapping.picture_exchange import PictureExchange
@@ -66,10 +67,11 @@ class MapSynchronizer:
     def find(self, id_: str) -> Target:
         return self.map.find(id_)
 
-    def decide(self, target: Target, status: str) -> None:
-        self.map.decide(target, status, self._clock())
+    def decide(self, target: Target, status: str, by: str = "") -> Key:
+        return self.map.decide(target, status, self._clock(), by)
 
     def start_mission(self, name: str) -> None:
+        name = checked_text(name, "a mission's name")
         self.missions.order_new(name, self._random.getrandbits(32), self._clock())
         self._follow_mission()
 
@@ -181,9 +183,9 @@ class MapSynchronizer:
         self.recorder.reset()
         self._writer.switch_to(self.open_mission(self.missions.mission))
         self._use(self._writer.store)
-        for key, (record, seen_at) in old.records.items():
+        for key, (_, seen_at) in old.records.items():
             if key[0] in origins and seen_at >= began_at:
-                self._writer.copy_record(record, seen_at, old.pictures.get(key))
+                self._writer.copy_record(old, key)
 
     def _send_status(self, now: float) -> None:
         status, store = self.missions.announce(self.status, now), self.store
@@ -191,6 +193,7 @@ class MapSynchronizer:
         status = replace(
             status,
             name=self.name,
+            mission_name=store.mission.name,
             payload=counts if status.mission == store.mission.id else b"",
             incomplete=gossip.incomplete_origins(store),
             made_room=store.made_room,

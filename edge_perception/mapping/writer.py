@@ -5,10 +5,10 @@ from collections import Counter
 
 from edge_perception.mapping.entries import (
     BetterPicture,
+    Elevation,
     Entry,
     Glimpse,
     Key,
-    Record,
     TrackRecord,
     is_evidence,
 )
@@ -74,12 +74,16 @@ class EntryWriter:
             fields |= {"first_place": glimpse.place, "live": False, "links": ()}
             self.write(key, TrackRecord(**fields), seen_at)
 
-    def copy_record(self, record: Record, seen_at: float, jpeg: bytes | None) -> None:
+    def copy_record(self, source: MissionStore, old_key: Key) -> None:
         """Adds one of this member's records from another mission."""
+        record, seen_at = source.records[old_key]
         key, created = self.new_key(), self.store.next_lamport_time
         self.write(key, record._replace(created=created, live=False), seen_at)
-        if jpeg:
+        if jpeg := source.pictures.get(old_key):
             self.add_picture(key, jpeg, seen_at)
+        for entry in source.annotations.get(old_key, {}).values():
+            if isinstance(entry, Elevation):
+                self.write(self.new_key(), entry._replace(record=key), seen_at)
 
     def _next_origin(self) -> int:
         return self._member ^ (next(self._steps) * _ORIGIN_STEP)

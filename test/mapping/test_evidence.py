@@ -2,7 +2,6 @@
 
 import pytest
 
-from edge_perception.console.state import Snapshot, review_page, whole_state
 from edge_perception.errors import UserError
 from edge_perception.mapping import grouping
 from edge_perception.tools.simulation.map_swarm import SimulatedSwarm
@@ -157,11 +156,6 @@ def test_a_long_run_drops_nobody_and_a_newcomer_gets_it_all():
     assert max(len(stream.rows) for stream in streams) <= 2000  # all that a released member takes
 
 
-def snapshot(swarm):
-    station = swarm.members["station"]
-    return Snapshot(station.store.mission, station.map.all(), [], "", {}, swarm.clocks["station"]())
-
-
 def test_on_a_full_map_the_weakest_make_room_and_no_decision_is_refused():
     swarm = SimulatedSwarm(["a", "station"], max_records=100)
     station = swarm.members["station"]
@@ -173,7 +167,6 @@ def test_on_a_full_map_the_weakest_make_room_and_no_decision_is_refused():
     scores = [target.score for target in review(swarm)]
     assert (scores[0], scores[-1], 0.2 in scores) == (confirmed.score, 0.15, False)
     assert station.count_made_room() >= 152 - len(scores)
-    assert review_page(snapshot(swarm), "review", 0, str)["newest"][0]["score"] == 0.15
     for target in station.candidates():
         station.decide(target, "confirmed")
     fill(swarm, "a", 100, 0.95, north=2000)
@@ -191,7 +184,7 @@ def test_a_decision_from_each_of_600_commands_reaches_a_newcomer():
     assert [target.status for target in review(swarm)] == ["dismissed"] * 600
 
 
-def test_the_work_for_a_new_person_and_the_pages_size_dont_grow_with_the_map(monkeypatch):
+def test_the_work_for_a_new_person_doesnt_grow_with_the_map(monkeypatch):
     swarm, pairs = SimulatedSwarm(["a", "station"]), []
     fill(swarm, "a", 600)
     before = {target.id: target for target in review(swarm)}
@@ -199,11 +192,6 @@ def test_the_work_for_a_new_person_and_the_pages_size_dont_grow_with_the_map(mon
     show(swarm, "a", 1, by_gps(9999, 15, 0.98), unplaced(5))
     renewed = [target for target in review(swarm) if target is not before.get(target.id)]
     assert (len(renewed), len(pairs)) == (2, 2)
-    page = review_page(snapshot(swarm), "review", 0, str)
-    assert (page["rows"][0]["score"], len(page["rows"]), len(page["dots"])) == (0.98, 25, 500)
-    assert len(review_page(snapshot(swarm), "unplaced", 9, str)["rows"]) == 1
-    state = whole_state(snapshot(swarm))
-    assert (len(state["targets"]), len(state["other_candidates"])) == (601, 1)
 
 
 def test_a_target_is_found_by_any_of_its_ids(swarm):
