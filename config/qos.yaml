@@ -8,7 +8,10 @@ compressed: {reliability: auto, durability: volatile, depth: 30}  # video needs 
 camera_info: {reliability: best_effort, durability: volatile, depth: 1}
 navigation: {reliability: best_effort, durability: volatile, depth: 30}  # pose, fix, range, gimbal
 own_detections: {reliability: best_effort, durability: volatile, depth: 1}  # read by peer_exchange
-battery: {reliability: best_effort, durability: volatile, depth: 1}
+battery: {reliability: best_effort, durability: volatile, depth: 20}  # several may share it
+latest: {reliability: best_effort, durability: volatile, depth: 1}  # PX4's fix and height
+/tf: {reliability: best_effort, durability: volatile, depth: 100}
+/tf_static: {reliability: reliable, durability: transient_local, depth: 100}
 
 # Reliable publishers suit reliable and best-effort subscribers alike.
 detections: {reliability: reliable, durability: volatile, depth: 5}
@@ -17,6 +20,7 @@ detections_image: {reliability: reliable, durability: volatile, depth: 1}
 label_info: {reliability: reliable, durability: transient_local, depth: 1}
 offload_status: {reliability: reliable, durability: volatile, depth: 5}
 advisory: {reliability: reliable, durability: volatile, depth: 1}
+vehicle: {reliability: reliable, durability: volatile, depth: 1}  # an autopilot's pose, fix, battery
 peer_detections: {reliability: reliable, durability: volatile, depth: 50}
 targets: {reliability: reliable, durability: transient_local, depth: 1}
 target_markers: {reliability: reliable, durability: volatile, depth: 1}

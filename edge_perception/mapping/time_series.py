@@ -2,13 +2,13 @@
 
 import bisect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from edge_perception.errors import UserError
 
-_HISTORY_S, _MAX_SAMPLES = 10.0, 2000
+HISTORY_S, _MAX_RATE_HZ = 10.0, 200
 _TIME_JUMP_S = 1.0  # a stamp this far back means that a bag has looped
 _MAX_MAGNITUDE = 1e8
 
@@ -20,31 +20,41 @@ class NoPositionError(UserError):
 class TimeSeries:
     """A topic's recent samples, by stamp. With `has_quaternion`, each ends in a quaternion."""
 
-    def __init__(self, name: str, has_quaternion: bool = False) -> None:
+    def __init__(
+        self, name: str, has_quaternion: bool = False, history_s: float = HISTORY_S
+    ) -> None:
+        self._history_s = history_s
         self._name, self._has_quaternion = name, has_quaternion
         self._stamps: list[float] = []
         self._values: list[np.ndarray] = []
         self.problem = ""  # why the latest sample was rejected
 
+    def is_plausible(self, values: Sequence[float]) -> bool:
+        if self._has_quaternion and not 0.5 < math.hypot(*values[-4:]) < 2:
+            return False
+        return all(abs(value) < _MAX_MAGNITUDE for value in values)
+
     def add(self, stamp: float, *values: float) -> None:
-        bad_quaternion = self._has_quaternion and not 0.5 < math.hypot(*values[-4:]) < 2
-        if bad_quaternion or not all(abs(value) < _MAX_MAGNITUDE for value in values):
+        if not self.is_plausible(values):
             self.problem = "has values that can't be right"
             return
         if self._stamps and stamp < self._stamps[-1] - _TIME_JUMP_S:
-            self.clear()
+            self._stamps, self._values = [], []
         place, self.problem = bisect.bisect(self._stamps, stamp), ""
         self._stamps.insert(place, stamp)
         self._values.insert(place, np.array(values))
-        old = max(bisect.bisect(self._stamps, stamp - _HISTORY_S), len(self._stamps) - _MAX_SAMPLES)
+        excess = len(self._stamps) - self._history_s * _MAX_RATE_HZ
+        old = int(max(bisect.bisect(self._stamps, stamp - self._history_s), excess))
         del self._stamps[:old], self._values[:old]
 
-    def clear(self) -> None:
-        self._stamps, self._values = [], []
+    def revise(self, since: float, change: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Replaces the samples from that time on, as when the frame that they are in has moved."""
+        first = bisect.bisect_left(self._stamps, since)
+        self._values[first:] = map(change, self._values[first:])
 
-    def revise(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Replaces each sample, as when the frame that they are in has moved."""
-        self._values = [change(value) for value in self._values]
+    def gap(self, stamp: float) -> float:
+        """Returns the time to the nearest sample, which is infinite if there is none."""
+        return abs(self.nearest(stamp, math.inf)[0] - stamp) if self._stamps else math.inf
 
     def nearest(self, stamp: float, within: float) -> tuple[float, np.ndarray]:
         if not self._stamps:

@@ -1,0 +1,78 @@
+"""Notices a position or an attitude that is only being repeated.
+
+An estimator's output always has noise, so an exact repeat is suspect. A simulator's may have none,
+so it takes a second sign as well: that the drone has moved meanwhile.
+"""
+
+import math
+from collections.abc import Sequence
+
+from edge_perception.mapping.plane import Plane
+
+_MOVED_M = 5.0  # by the fix, beyond three of its deviations
+_FLOWN_M = 10.0
+_NOISY_AFTER_REVERSALS = 5
+
+
+class FrozenPosition:
+    def __init__(self, is_estimator: bool = False) -> None:
+        """Unless `is_estimator`, a position that has never changed may be a stand-in on purpose."""
+        self._position: Sequence[float] = ()
+        self._repeats = 0
+        self._first_fix: tuple[Plane, float] | None = None  # since it changed, with the altitude
+        self._has_changed = is_estimator
+        self.problem = ""
+
+    @property
+    def is_unusable(self) -> bool:
+        return bool(self.problem) and self._has_changed
+
+    def add_position(self, position: Sequence[float]) -> None:
+        self._repeats += 1
+        if position != self._position:
+            self._has_changed |= bool(self._position)
+            self._position, self._repeats, self._first_fix, self.problem = position, 0, None, ""
+
+    def add_fix(self, latitude: float, longitude: float, altitude: float, error: float) -> None:
+        if not self._repeats:
+            return
+        altitude = altitude if math.isfinite(altitude) else 0.0
+        if self._first_fix is None:
+            self._first_fix, self._repeats = (Plane((latitude, longitude)), altitude), 1
+        plane, first_altitude = self._first_fix
+        moved = math.hypot(*plane.to_metres(latitude, longitude), altitude - first_altitude)
+        if moved > _MOVED_M + 3 * error and self._repeats > 1:
+            self.problem = (
+                "the pose repeats one position while the fix moves: the autopilot has lost its "
+                "position estimate; see its messages"
+            )
+
+
+class FrozenAttitude:
+    def __init__(self) -> None:
+        self._quaternion: Sequence[float] = ()
+        self._start: Sequence[float] = ()  # where it last changed
+        self._z, self._climb, self._reversals = 0.0, 0.0, 0
+        self._changes = 0
+        self.problem = ""
+
+    @property
+    def is_unusable(self) -> bool:
+        """Whether it is frozen beside a height that has an estimator's noise."""
+        return bool(self.problem) and self._reversals >= _NOISY_AFTER_REVERSALS
+
+    def add(self, position: Sequence[float], quaternion: Sequence[float]) -> None:
+        if quaternion != self._quaternion:
+            self._changes += bool(self._quaternion)
+            self._quaternion, self._start, self._reversals = quaternion, position, 0
+            self.problem = ""
+        if climb := position[2] - self._z:
+            self._reversals += climb * self._climb < 0
+            self._z, self._climb = position[2], climb
+        # A simulated drone that has turned before is only flying straight.
+        is_suspect = not self._changes or self._reversals >= _NOISY_AFTER_REVERSALS
+        if is_suspect and math.dist(position, self._start) > _FLOWN_M:
+            self.problem = (
+                "the attitude never changes while the drone moves: have the autopilot stream it "
+                "(MAVROS needs ATTITUDE beside LOCAL_POSITION_NED)"
+            )
