@@ -16,6 +16,7 @@ from edge_perception.mesh.transport import MeshTransport, OpenLink
 from edge_perception.parameters.mesh import MeshSettings
 from edge_perception.rollout.signing import find_trusted_bundle
 from edge_perception.system.health import Health, Logger
+from edge_perception.system.ros_installation import ros_distro
 
 
 class MemberContext(NamedTuple):
@@ -40,7 +41,7 @@ class MeshMember(ABC):
             if settings.drone_id not in ("", identity.name):
                 raise UserError(f"drone_id is {name}, but key_file is that of {identity.name}")
             name = identity.name
-        hello = Hello(name, serves)
+        hello = Hello(name, serves, ros_distro=ros_distro())
         self.transport = MeshTransport(hello, identity, self.loop, context.open_link, self._route)
         self.rollouts = RolloutService(self.transport, identity, self.loop) if identity else None
 
@@ -49,6 +50,8 @@ class MeshMember(ABC):
         """Handles a message that isn't about rollouts. May raise BadMessageError."""
 
     def health(self) -> Health:
+        if mix := self.transport.distro_warning():
+            self.log.warn(mix)
         rollouts = self.rollouts.health() if self.rollouts else Health({})
         return Health.merged(self.transport.health(), rollouts)
 

@@ -1,7 +1,6 @@
 """The second opinion: a logistic regression on DINOv2's features of a crop around a box."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,6 +12,7 @@ from edge_perception.inference.backends import CPU_BACKENDS, load_backend
 from edge_perception.inference.catalog import SHIPPED_FOLDER, cached_file
 from edge_perception.inference.hub import HubModel
 from edge_perception.inference.known_models import PERSON_AERIAL
+from edge_perception.inference.selection import Say
 from edge_perception.inference.windows import cut_windows, squares_around
 
 CONTEXT, SIDE = 1.6, 98  # a crop is a square of that many times the box's longer side
@@ -24,7 +24,6 @@ BACKBONE = HubModel(
     "copy the cache's `models` folder from another machine",
 )
 _FEATURES = 768
-Say = Callable[[str], None]
 
 
 class Head(msgspec.Struct, frozen=True):

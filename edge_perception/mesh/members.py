@@ -14,17 +14,18 @@ class _Member:
     name: str
     first_heard: float
     last_heard: float
+    ros_distro: str
 
 
 class MemberTable:
     def __init__(self) -> None:
         self._members: dict[int, _Member] = {}
 
-    def note_heard(self, member: int, name: str, now: float) -> bool:
+    def note_heard(self, member: int, name: str, now: float, ros_distro: str = "") -> bool:
         """Records a member's Hello. Returns False if the table is full."""
         if member not in self._members and len(self._members) >= MAX_MEMBERS:
             return False
-        self._members.setdefault(member, _Member(name, now, now)).last_heard = now
+        self._members.setdefault(member, _Member(name, now, now, ros_distro)).last_heard = now
         return True
 
     def __contains__(self, member: int) -> bool:
@@ -38,6 +39,10 @@ class MemberTable:
 
     def count_live(self, now: float) -> int:
         return sum(now - member.last_heard <= _LIVE_FOR_S for member in self._members.values())
+
+    def ros_distros(self) -> dict[str, str]:
+        """By name; empty for a member that doesn't say."""
+        return {member.name: member.ros_distro for member in self._members.values()}
 
     def duplicate_names(self, now: float) -> list[str]:
         """Lists names that two live members use at once. After a restart, the ids don't overlap."""

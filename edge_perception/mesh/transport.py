@@ -10,6 +10,7 @@ from typing import Protocol
 
 from edge_perception.errors import joined
 from edge_perception.mesh.authentication import EVERYONE, MessageAuthenticator
+from edge_perception.mesh.distributions import harmful_mix
 from edge_perception.mesh.fragments import (
     LinkSample,
     ReassembledMessage,
@@ -92,6 +93,7 @@ class MeshTransport:
         values = {
             "drone_id": self.name,
             "mesh_domain_id": self.link.domain_id,
+            "ros_distro": self._hello.ros_distro or "unknown",
             "members": self._members.count_live(now),
             "access": "this fleet alone" if authenticator else open_mesh,
             "quarantined": self.filter.rate_limiter.count_quarantined(),
@@ -103,7 +105,11 @@ class MeshTransport:
             errors.append(f"two live members are called {self.name}: give each its own drone_id")
         if authenticator and authenticator.is_revoked:
             errors.append("this member's key has been revoked; make a new one with `keys add`")
-        return Health(values, joined(*errors, self.filter.save_error), self.filter.recent_drop())
+        warning = joined(self.filter.recent_drop(), self.distro_warning())
+        return Health(values, joined(*errors, self.filter.save_error), warning)
+
+    def distro_warning(self) -> str:
+        return harmful_mix(self._hello.ros_distro, self._members.ros_distros())
 
     def _say_hello(self) -> None:
         now = self._loop.time()
@@ -139,7 +145,8 @@ class MeshTransport:
 
     def _deliver(self, member: int, link_sample: LinkSample, message: Message) -> None:
         if isinstance(message, Hello):
-            if not self._members.note_heard(member, message.name, self._loop.time()):
+            now = self._loop.time()
+            if not self._members.note_heard(member, message.name, now, message.ros_distro):
                 self.filter.drop("over_limit", "the mesh is full")
             elif message.serves or self._hello.serves:
                 self.link.connect(member)

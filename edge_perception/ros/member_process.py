@@ -16,15 +16,16 @@ from edge_perception.agent.drone import MeshAgent
 from edge_perception.agent.member import MemberContext, MeshMember
 from edge_perception.agent.station import StationAgent
 from edge_perception.parameters.mesh import MeshSettings
-from edge_perception.ros.adapters.dds_link import DdsLink
 from edge_perception.ros.adapters.diagnostics import DIAGNOSTICS_PERIOD_S, DiagnosticsPublisher
+from edge_perception.ros.adapters.rejoining_link import RejoiningLink
 from edge_perception.ros.nodes.ground_station import GroundStationNode
 from edge_perception.ros.nodes.offload_selector import OffloadSelectorNode
 from edge_perception.ros.nodes.peer_exchange import PeerExchangeNode
 from edge_perception.ros.runtime.base_node import BaseNode
 from edge_perception.ros.runtime.context import rmw_name, ros_context
 from edge_perception.ros.runtime.unused_parameters import warn_of_unused_parameters
-from edge_perception.system.dds import plan_mesh_dds
+from edge_perception.system.address_watch import AddressWatch
+from edge_perception.system.dds import plan_mesh_dds, stays_on_this_machine
 from edge_perception.system.dds_discovery import DiscoveryScope
 from edge_perception.system.event_loop import every, run_loop, start_thread
 from edge_perception.system.health import Health
@@ -77,7 +78,10 @@ class _MemberProcess(ExitStack):
         self._arguments, self._stop, self._nodes = arguments, stop, list[Any]()
         self._loop, self._environment = asyncio.new_event_loop(), dict(os.environ)
         self._scope = DiscoveryScope.parse(os.getenv(_SCOPE_VARIABLE, ""))
-        self._dds = plan_mesh_dds(rmw_name(), self._scope)
+        self._is_local = stays_on_this_machine(self._scope)
+        self._watch = AddressWatch(self._scope)
+        self._addresses = self._watch.addresses()  # before DDS reads them, so that none is missed
+        self._dds = plan_mesh_dds(rmw_name(), self._scope._replace(peers=self._addresses.peers))
         self.enter_context(ros_context(arguments, self._dds))
 
     def add_node(self, make: Callable[[Sequence[str]], NodeType]) -> NodeType:
@@ -93,7 +97,15 @@ class _MemberProcess(ExitStack):
             self.close()
             environment = self._environment | {_SCOPE_VARIABLE: str(scope)}
             os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
-        open_link = partial(DdsLink, settings.mesh_domain_id, self._loop)
+
+        def open_link(member: int, on_packet: Callable[[bytes], None]) -> RejoiningLink:
+            self._link = link = RejoiningLink(
+                settings.mesh_domain_id, self._loop, member, on_packet
+            )
+            if not self._is_local:
+                link.follow(self._watch, self._addresses, scope, self._environment, node)
+            return link
+
         return MemberContext(settings, node.get_namespace().strip("/"), self._loop, open_link, node)
 
     def run(self, member: MeshMember, others: Mapping[BaseNode, Callable[[], Health]] = {}) -> None:
@@ -103,7 +115,9 @@ class _MemberProcess(ExitStack):
         dds = Health({"dds": self._dds.summary}, warning=self._dds.problem)
 
         def publish_diagnostics() -> None:
-            healths = {self._nodes[0]: Health.merged(member.health(), dds)}
+            if (link := self._link.health).warning:
+                self._nodes[0].warn(link.warning)
+            healths = {self._nodes[0]: Health.merged(link, member.health(), dds)}
             healths |= {node: get_health() for node, get_health in others.items()}
             for node, health in healths.items():
                 if health.error:

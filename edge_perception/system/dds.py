@@ -12,6 +12,7 @@ from typing import NamedTuple
 from edge_perception.errors import UserError
 from edge_perception.system.dds_discovery import DiscoveryScope, profile_for_scope
 from edge_perception.system.files import config_file
+from edge_perception.system.ros_installation import ros_distro
 
 _GOOD_BUFFER_BYTES = 4 << 20
 _WORKABLE_BUFFER_BYTES = 2 << 20
@@ -88,7 +89,7 @@ def isolate_dds() -> None:
     unused = [domain for domain in map(str, range(43, 101)) if domain != os.getenv("ROS_DOMAIN_ID")]
     os.environ["ROS_DOMAIN_ID"] = random.choice(unused)
     os.environ[_RANGE] = "LOCALHOST"
-    if os.getenv("ROS_DISTRO") == "humble":
+    if ros_distro() == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
 
 
@@ -107,6 +108,11 @@ def _user_settings(rmw: str) -> str:
     sources = [name for name in variables if os.getenv(name)]
     sources += [name for name in _PROFILE_FILES if Path(name).is_file()]
     return f"Fast DDS, with your settings from {sources[0]}" if sources else ""
+
+
+def stays_on_this_machine(scope: DiscoveryScope) -> bool:
+    """Whether discovery is limited to localhost. Ask before a plan is applied."""
+    return _localhost_only() and not (scope.peers or os.getenv("ROS_STATIC_PEERS"))
 
 
 def _localhost_only() -> bool:

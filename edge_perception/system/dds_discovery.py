@@ -1,16 +1,12 @@
 """Restricts a Fast DDS profile to a network interface and a list of peers."""
 
-import fcntl
 import json
-import socket
-import struct
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from edge_perception.errors import UserError
+from edge_perception.system.network import local_addresses
 
 _LOOPBACK, _MULTICAST = "127.0.0.1", "239.255.0.1"
-_GET_ADDRESS = 0x8915  # SIOCGIFADDR
 # Each is a port that every announcement is sent to, for each peer.
 _LOCAL_PARTICIPANTS, _PEER_PARTICIPANTS = 32, 10
 
@@ -31,16 +27,22 @@ class DiscoveryScope(NamedTuple):
 
 
 def profile_for_scope(profile: str, scope: DiscoveryScope, multicast: bool) -> bytes:
-    """Returns the edited XML. Without multicast or peers, discovery stays on this machine."""
+    """Returns the edited XML. Without multicast or peers, discovery stays on this machine.
+
+    The peers must be addresses. An interface that has no address leaves only loopback.
+    """
     root = ElementTree.parse(profile).getroot()
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
     transport = root.findall(".//transport_descriptor[type='UDPv4']")[0]
     rtps = root.findall(".//rtps")[0]
     builtin = (rtps.findall("builtin") or [ElementTree.SubElement(rtps, "builtin")])[0]
-    peers = [_peer_address(peer) for peer in scope.peers]
+    peers = scope.peers
     if scope.interface or not (multicast or peers):
-        local = {_LOOPBACK, _interface_address(scope.interface) if scope.interface else _LOOPBACK}
+        local = {
+            _LOOPBACK,
+            *(each.address for each in local_addresses() if each.is_on(scope.interface)),
+        }
         _add(transport, "interfaceWhiteList", *(f"<address>{a}</address>" for a in sorted(local)))
     if peers or not multicast:
         for reader in root.findall("data_reader"):  # it asks for multicast
@@ -57,25 +59,3 @@ def profile_for_scope(profile: str, scope: DiscoveryScope, multicast: bool) -> b
 
 def _add(parent: ElementTree.Element, tag: str, *xml: str) -> None:
     parent.append(ElementTree.fromstring(f"<{tag}>{''.join(xml)}</{tag}>"))
-
-
-def _peer_address(name: str) -> str:
-    try:
-        return socket.gethostbyname(name)
-    except (OSError, UnicodeError, TypeError) as error:
-        raise UserError(f"mesh_peers: can't find the address of {name!r:.80}: {error}") from None
-
-
-def _interface_address(interface: str) -> str:
-    addresses = {}
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        for _, name in socket.if_nameindex():
-            try:
-                answer = fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("256s", name.encode()))
-            except OSError:  # it has none
-                continue
-            addresses[name] = socket.inet_ntoa(answer[20:24])
-    if (address := addresses.get(interface, interface)) not in addresses.values():
-        known = ", ".join(f"{name} ({address})" for name, address in addresses.items())
-        raise UserError(f"mesh_interface {interface!r:.80} has no IPv4 address; there are: {known}")
-    return address

@@ -9,6 +9,7 @@ from pathlib import Path
 
 THERMAL_ZONES = "/sys/class/thermal/thermal_zone*/temp"
 _READ_EVERY_S = 1.0
+_OFFLINE_CELSIUS = -200  # others then read -256
 
 
 def resident_bytes(process: int | str = "self") -> int:
@@ -26,14 +27,20 @@ class Thermometer:
 
     def __init__(self, pattern: str) -> None:
         self.celsius: float | None = None
-        if files := [Path(name) for name in glob.glob(pattern)]:
+        if files := glob.glob(pattern):
             threading.Thread(target=self._poll, args=(files,), daemon=True).start()
 
-    def _poll(self, files: list[Path]) -> None:
+    def _poll(self, files: list[str]) -> None:
         while True:
-            readings = []
-            for file in files:
-                with suppress(OSError, ValueError):  # a sensor that is switched off
-                    readings.append(int(file.read_text()) / 1e3)
+            readings = [celsius for celsius in map(read_celsius, files) if celsius is not None]
             self.celsius = max(readings, default=None)
             time.sleep(_READ_EVERY_S)
+
+
+def read_celsius(file: str) -> float | None:
+    """Reads a sensor. None if it is offline, as several of a Jetson's are while they are idle."""
+    # Those fail with EAGAIN, which Python's file objects turn into None or a TypeError.
+    with suppress(OSError, ValueError), open(file, "rb", buffering=0) as sensor:
+        celsius = int(os.read(sensor.fileno(), 32)) / 1e3
+        return celsius if celsius > _OFFLINE_CELSIUS else None
+    return None
