@@ -4,9 +4,12 @@ import random
 from collections.abc import Callable, Iterable
 
 from edge_perception.errors import UserError
-from edge_perception.mapping.coverage.gossip import Broadcast, CoverageGossip
+from edge_perception.mapping.coverage.gossip import CoverageGossip
 from edge_perception.mapping.coverage.grid import CoverageGrid
+from edge_perception.mapping.coverage.raster import middle_of
 from edge_perception.mapping.fusion import Target
+from edge_perception.mapping.gossip import Broadcast
+from edge_perception.mapping.plane import Plane
 from edge_perception.mapping.planning.area import AreaOrder, SearchArea
 from edge_perception.mapping.planning.closer_looks import CloserLooks
 from edge_perception.mapping.planning.progress import AreaProgress
@@ -40,6 +43,11 @@ class MissionSearch:
     @property
     def area(self) -> SearchArea | None:
         return self.roster.order.area if self.roster.order else self.own_area
+
+    @property
+    def plane(self) -> Plane:
+        """The plane in which to draw the coverage, for a member that has no pose."""
+        return self.area.plane if self.area else Plane(middle_of(self.grid) or (0.0, 0.0))
 
     @property
     def progress(self) -> AreaProgress | None:

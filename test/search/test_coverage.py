@@ -115,3 +115,16 @@ def test_version_1_still_opens(tmp_path):
     assert (percent.tolist(), order.given_by) == ([60], "base")
     assert Plane(HOME).to_degrees(east[0], north[0]) == pytest.approx(HOME, abs=1e-4)
     assert order.area.shape.area == pytest.approx(5000, rel=0.01)
+
+
+def test_two_cameras_in_one_pass_count_as_the_better_one():
+    def flown(models, stops):
+        recorder = CoverageRecorder(covered := CoverageGrid())
+        for east in stops:
+            for name, model in models.items():
+                recorder.record(view(east), CAMERA, WHOLE, model, name)
+        return percent_at_home(covered)
+
+    both, whole_pass = {"thermal": replace(MODEL, scale=0.8), "colour": MODEL}, range(-150, 50, 5)
+    assert flown(both, whole_pass) == flown({"colour": MODEL}, whole_pass) == 82
+    assert flown(both, [-150, -10, 10]) == 60

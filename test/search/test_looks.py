@@ -86,4 +86,6 @@ def test_a_look_without_a_good_position_covers_nothing(pose_at, fix_error_m, pro
     now[0] = 1
     drone.update(lambda size: CAMERA)
     assert bool(search.grid.blocks) == (not problem)
-    assert drone.health().values["coverage"].startswith(f"none: {problem}" if problem else "ok")
+    assert (
+        drone.camera_health().values["coverage"].startswith(f"none: {problem}" if problem else "ok")
+    )

@@ -9,22 +9,20 @@ import heapq
 import math
 import random
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
 from edge_perception.mapping.coverage.grid import CoverageGrid, unpack_block
+from edge_perception.mapping.gossip import Broadcast
 from edge_perception.mesh.protocol import (
     BadMessageError,
     Count,
     CoverageBlocks,
     CoverageSummary,
-    Message,
 )
-
-Broadcast = Callable[[Message, float], None]  # with the packet loss that it should survive
 
 _BLOCKS_PERIOD_S, _SUMMARY_PERIOD_S = 2.0, 4.0
 _PACKETS_PER_PERIOD, _PACKET_BYTES = 2, 950  # with its head and signature, still one fragment

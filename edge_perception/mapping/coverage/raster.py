@@ -18,11 +18,11 @@ class Raster(NamedTuple):
     south: float
 
 
-def draw_coverage(grid: CoverageGrid, plane: Plane) -> Raster:
-    """Draws all that lies within MAX_REACH_M of the plane's anchor. It may have no cells."""
+def draw_coverage(grid: CoverageGrid, plane: Plane, reach_m: float = MAX_REACH_M) -> Raster:
+    """Draws all that lies within `reach_m` of the plane's anchor. It may have no cells."""
     keys = np.array([key for key in grid.sorted_keys if blocks.layer_of(key) == CHANCE], int)
     centres = np.column_stack(plane.to_metres(*blocks.block_centres(keys)))
-    centres = centres[(np.abs(centres - plane.to_metres(*plane.anchor)) < MAX_REACH_M).all(axis=1)]
+    centres = centres[(np.abs(centres - plane.to_metres(*plane.anchor)) < reach_m).all(axis=1)]
     if not len(centres):
         return Raster(np.zeros((0, 0), np.uint8), 0.0, 0.0)
     low = np.floor(centres.min(axis=0) / CELL_M) - SIDE // 2

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from edge_perception.mapping.plane import Place, Plane
 from edge_perception.mapping.planning.sweep import Sweep
+from edge_perception.mapping.terrain.model import Ground
 
 # SearchStatus.msg explains the states.
 TRANSIT, SWEEP, CLOSER_LOOK = "transit", "sweep", "closer_look"
@@ -19,6 +20,7 @@ class Situation(NamedTuple):
     height: float  # above the ground
     sweep: Sweep
     looked_at: float  # when the camera last added to the coverage, or could have
+    ground: Ground | None = None  # None where it is taken to be flat
 
 
 class Goal(NamedTuple):

@@ -41,14 +41,9 @@ class Lanes:
 
     def __init__(self, progress: AreaProgress, max_spacing: float, enough: int) -> None:
         self.progress, self.max_spacing, self.enough = progress, max_spacing, enough
-        corners = shapely.get_coordinates(progress.area.shape.minimum_rotated_rectangle)
-        # Rounded, so that every drone picks the same side of a square.
-        sides = (side * (np.sign(side[0].round()) or 1) for side in np.diff(corners[:3], axis=0))
-        east, north = max(sides, key=lambda side: (round(math.hypot(*side)), side[0]))
-        self.heading = math.atan2(north, east)
-        cosine, sine = math.cos(self.heading), math.sin(self.heading)
-        self._axes = np.array([[cosine, -sine], [sine, cosine]])
-        corners = corners @ self._axes
+        self._axes = lane_axes(progress.area.shape)
+        self.heading = math.atan2(self._axes[1, 0], self._axes[0, 0])
+        corners = shapely.get_coordinates(progress.area.shape) @ self._axes
         self._origin, (length, width) = corners.min(axis=0), np.ptp(corners, axis=0)
         shape = math.ceil(width / max_spacing), math.ceil(length / _STEP_M)
         self.spacing = float(width / shape[0])
@@ -103,8 +98,7 @@ class Lanes:
         worthwhile = wanted & (self._unsearched >= _WORTHWHILE_SHARE * self._sizes)
         unclaimed = ~self._claimed(claims)
         work = worthwhile if (worthwhile & unclaimed).any() else wanted
-        edges = np.diff((work & unclaimed).astype(np.int8), axis=1, prepend=0, append=0)
-        (lanes, starts), (_, stops) = np.nonzero(edges > 0), np.nonzero(edges < 0)
+        lanes, starts, stops = runs_of(work & unclaimed)
         if not len(lanes):
             return None
         done_by = np.cumsum(work.sum(axis=1))
@@ -139,3 +133,18 @@ class Lanes:
         flat = np.ravel_multi_index((lanes.astype(int), steps.astype(int)), counts.shape, "clip")
         places, numbers = np.unique(flat, return_counts=True)
         counts.flat[places] += (change * numbers).astype(counts.dtype)
+
+
+def lane_axes(shape: shapely.Geometry) -> np.ndarray:
+    """Returns as columns the directions along a shape's longer side, and across it."""
+    corners = shapely.get_coordinates(shape.minimum_rotated_rectangle)
+    # Rounded, so that every drone picks the same side of a square.
+    sides = (side * (np.sign(side[0].round()) or 1) for side in np.diff(corners[:3], axis=0))
+    east, north = max(sides, key=lambda side: (round(math.hypot(*side)), side[0]))
+    return np.array([[east, -north], [north, east]]) / math.hypot(east, north)
+
+
+def runs_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the row, start and stop of each unbroken run of True."""
+    edges = np.diff(np.pad(mask, ((0, 0), (1, 1))).astype(np.int8), axis=1)
+    return *np.nonzero(edges > 0), np.nonzero(edges < 0)[1]

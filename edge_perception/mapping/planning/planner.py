@@ -21,7 +21,9 @@ from edge_perception.mapping.planning.goals import (
 from edge_perception.mapping.planning.leg_planner import LegPlanner
 from edge_perception.mapping.planning.look_planner import LookPlanner
 from edge_perception.mapping.planning.roster import PeerState
+from edge_perception.mapping.planning.terrain_following import next_waypoint
 from edge_perception.mapping.search import MissionSearch
+from edge_perception.mapping.terrain.tiles import TerrainPendingError
 from edge_perception.parameters.search import PlannerSettings
 
 _LISTEN_S = 3.0  # before the first claim, so that drones which start together know of each other
@@ -63,6 +65,12 @@ class SearchPlanner:
         self.plan = self._plan(situation, settings)
         if self._stall.note(situation, self.plan.goal):
             self._release()
+        if situation.ground and (goal := self.plan.goal):
+            try:
+                goal = next_waypoint(goal, situation.place, situation.ground, settings.min_height_m)
+                self.plan = self.plan._replace(goal=goal)
+            except TerrainPendingError as error:
+                self.plan = Plan(WAITING, str(error))
         searches = not (self._is_low or self._legs.is_blind or self._stall.is_stalled)
         look = self._looks.claim if searches else None
         self._roster.own = PeerState(

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from edge_perception.errors import UserError
-from edge_perception.mapping.coverage.gossip import Broadcast
+from edge_perception.mapping.gossip import Broadcast
 from edge_perception.mapping.planning.area import AreaOrder
 from edge_perception.mesh import protocol
 from edge_perception.mesh.members import MAX_MEMBERS

@@ -34,18 +34,19 @@ class ElevationFile:
                 raise UserError(f"{path} has no projection; export it as a GeoTIFF that has one")
             if file.dtypes[0] == "uint8" and file.count > 1:
                 raise UserError(f"{path} is a picture; terrain needs heights (a DEM, DTM or DSM)")
-            self._crs, self._to_pixels, self._size = file.crs, ~file.transform, file.shape[::-1]
-            xs, ys = file.transform * (
-                np.array([0, 0, 1, 1]) * file.width,
-                np.array([0, 1, 0, 1]) * file.height,
+            to_map = np.reshape(file.transform, (3, 3))
+            self._crs, self._to_pixels, self._size = (
+                file.crs,
+                np.linalg.inv(to_map),
+                file.shape[::-1],
             )
-            bounds = xs.min(), ys.min(), xs.max(), ys.max()
-            self._west, self._south, east, self._north = transform_bounds(
-                file.crs, _WGS_84, *bounds
-            )
+            width, height = self._size
+            corners = to_map[:2] @ [[0, 0, width, width], [0, height, 0, height], [1] * 4]
+            bounds = transform_bounds(file.crs, _WGS_84, *corners.min(axis=1), *corners.max(axis=1))
+            self._west, self._south, east, self._north = bounds
             self._span_deg = (east - self._west) % 360 or 360
-            steps = np.array([[0, 0], [0, 1]]) + np.array(self._size)[:, None] / 2
-            longitudes, latitudes = transform(file.crs, _WGS_84, *(file.transform * tuple(steps)))
+            step = to_map[:2] @ [[width / 2] * 2, [height / 2, height / 2 + 1], [1, 1]]
+            longitudes, latitudes = transform(file.crs, _WGS_84, *step)
             self.middle = latitudes[0], longitudes[0]
             if not abs(latitudes[0]) <= 90:
                 raise UserError(f"{path} lies nowhere on the Earth; is its projection right?")
@@ -88,7 +89,7 @@ class ElevationFile:
         turns = np.round((longitudes[0] - self._west - self._span_deg / 2) / 360)
         corners = np.meshgrid(longitudes[[0, -1]] - 360 * turns, latitudes[[0, -1]])
         projected = transform(_WGS_84, self._crs, *(each.ravel() for each in corners))
-        pixels = np.reshape(self._to_pixels * tuple(np.array(projected)), (2, 2, 2))
+        pixels = np.reshape(self._to_pixels[:2] @ [*projected, [1] * 4], (2, 2, 2))
         down, across = (np.linspace((1, 0), (0, 1), len(a)) for a in (latitudes, longitudes))
         return down @ pixels @ across.T
 

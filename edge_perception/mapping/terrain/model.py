@@ -15,6 +15,7 @@ from edge_perception.mapping.terrain.tiles import TerrainPendingError, TileCache
 _ERROR_PER_PIXEL = 0.1  # 3 m for the public models of 30 m
 _PREFETCH_M = 250.0
 _WARNS_FOR_S = 10.0
+_BATCH = 200  # places, whose tiles fit into the cache however far apart they are
 
 
 class Terrain:
@@ -53,8 +54,9 @@ class Terrain:
 
     def elevation(self, latitude: Any, longitude: Any) -> np.ndarray:
         """Returns the height at each place, or NaN. Takes numbers or arrays."""
-        rows, columns = np.broadcast_arrays(*self.cell_of(latitude, longitude))
-        return self.tiles.heights(rows.ravel(), columns.ravel()).reshape(rows.shape)
+        cells = np.array(self.cell_of(*np.broadcast_arrays(latitude, longitude)))
+        batches = np.array_split(cells.reshape(2, -1), cells[0].size // _BATCH + 1, axis=1)
+        return np.concatenate([self.tiles.heights(*b) for b in batches]).reshape(cells.shape[1:])
 
     def prefetch(self, place: Place) -> None:
         self.tiles.prefetch(*self.cell_of(*place), _PREFETCH_M)
@@ -87,9 +89,8 @@ class Ground:
         columns = self._column + east * self._columns_per_m
         return self.terrain.tiles.heights(rows, columns) - self.altitude
 
-    def up_or_flat(self, east: np.ndarray, north: np.ndarray) -> np.ndarray:
-        """`up` along lines that lead away on the last axis. Gaps are level with what precedes."""
-        up = self.up(east, north)
+    def levelled(self, up: np.ndarray) -> np.ndarray:
+        """Fills gaps in lines that lead away along the last axis, with the height before each."""
         if not (unknown := np.isnan(up)).any():
             return up
         last_known = np.maximum.accumulate(np.arange(up.shape[-1]) * ~unknown, axis=-1)

@@ -36,7 +36,7 @@ class TileCache:
         self.cell_m = min(max(files[0].pixel_m / _CELLS_PER_PIXEL, _MIN_CELL_M), _MAX_CELL_M)
         self.row_deg = self.cell_m / _METRES_PER_DEGREE
         self.column_deg = self.row_deg / max(math.cos(math.radians(files[0].middle[0])), 0.01)
-        self.problem = ""  # why a file couldn't be read
+        self._read_error, self._is_stuck = "", False
         self._files, self._max_wait_s = files, max_wait_s
         self._heights = np.empty((_SLOTS, _SIDE + 1, _SIDE + 1), np.float32)
         self._heights[0] = np.nan  # for tiles that haven't been read
@@ -45,6 +45,11 @@ class TileCache:
         self._reading: dict[int, Future[np.ndarray]] = {}
         self._reader = ThreadPoolExecutor(1, "terrain")
         self._waited_s, self._period_ends, self._progress_at = 0.0, -math.inf, -math.inf
+
+    @property
+    def problem(self) -> str:
+        """Why heights that the files may hold are missing."""
+        return "the terrain's disk doesn't answer" if self._is_stuck else self._read_error
 
     def heights(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Interpolates. Gives NaN where the files have none, and may raise TerrainPendingError."""
@@ -87,7 +92,7 @@ class TileCache:
         if len(done) < len(keys):
             if time.monotonic() - self._progress_at < _GIVE_UP_AFTER_S:
                 raise TerrainPendingError("the terrain is still being read")
-            self.problem = "the terrain's disk doesn't answer"
+            self._is_stuck = True
 
     def _request(self, keys: list[int]) -> None:
         if not self._reading:
@@ -102,7 +107,7 @@ class TileCache:
             slot = 1 + int(self._used[1:].argmin())
             self._heights[slot] = self._reading.pop(key).result()
             self._keys[slot], self._used[slot], self._table[_entry(key)] = key, self._uses + 1, slot
-            self._progress_at = time.monotonic()
+            self._progress_at, self._is_stuck = time.monotonic(), False
 
     def _read(self, key: int) -> np.ndarray:
         """Takes each height from the finest file that has it, and blends where files adjoin."""
@@ -115,7 +120,7 @@ class TileCache:
                 try:
                     part = file.sample(*degrees)
                 except UserError as error:
-                    self.problem = str(error)
+                    self._read_error = str(error)
                     continue
                 is_whole = part[1] >= _WHOLE_WEIGHT
                 total = np.where(is_final, total, np.where(is_whole, part, total + part))

@@ -14,7 +14,7 @@ from std_msgs.msg import Header
 from edge_perception.agent.search_service import SearchService
 from edge_perception.errors import UserError
 from edge_perception.mapping.coverage.blocks import CELL_M
-from edge_perception.mapping.coverage.raster import draw_coverage, middle_of
+from edge_perception.mapping.coverage.raster import draw_coverage
 from edge_perception.mapping.drone_search import DroneSearch
 from edge_perception.mapping.entries import CONFIRMED, DISMISSED
 from edge_perception.mapping.plane import Plane
@@ -45,8 +45,7 @@ class SearchTopics:
 
     def _frame(self, search: MissionSearch) -> tuple[str, Plane, float] | None:
         """The name of the frame to publish in, its plane, and the ground's height in it."""
-        anchor = search.area.plane.anchor if search.area else middle_of(search.grid)
-        return _STATION_FRAME, Plane(anchor or (0.0, 0.0)), 0.0
+        return _STATION_FRAME, search.plane, 0.0
 
     def _header(self, frame_id: str) -> Header:
         return Header(stamp=time_message(self._node.ros_time_ns()), frame_id=frame_id)
