@@ -59,10 +59,13 @@ class CameraCalibration:
         return cls(size, matrix, distortion, name in _FISHEYE, origin)
 
     @classmethod
-    def from_fov(cls, size: tuple[int, int], fov_deg: float) -> "CameraCalibration":
+    def from_fov(
+        cls, size: tuple[int, int], fov_deg: float, origin: str = "the field of view"
+    ) -> "CameraCalibration":
         """Builds one without distortion, from the horizontal field of view."""
         focal = size[0] / 2 / math.tan(math.radians(fov_deg) / 2)
-        return cls.of(size, [focal, 0, (size[0] - 1) / 2, 0, focal, (size[1] - 1) / 2, 0, 0, 1])
+        k = [focal, 0, (size[0] - 1) / 2, 0, focal, (size[1] - 1) / 2, 0, 0, 1]
+        return cls.of(size, k, origin=origin)
 
     def for_frames(self, size: tuple[int, int]) -> "CameraCalibration":
         """Scales the calibration to frames of another resolution."""
@@ -76,6 +79,22 @@ class CameraCalibration:
         matrix[:2] *= scale[:, None]
         matrix[:2, 2] += (scale - 1) / 2
         return replace(self, size=size, matrix=matrix)
+
+    def zoom_for(self, fov_deg: float) -> float:
+        """Returns the factor on the focal length that gives this horizontal field of view."""
+        edge, zero = math.tan(math.radians(fov_deg) / 2), np.zeros(3)
+        project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
+        rays = np.array([[[-edge, 0, 1]], [[edge, 0, 1]]])
+        left, right = project(rays, zero, zero, self.matrix, self.distortion)[0][:, 0, 0]
+        if right - left > 1.1 * self.size[0] or right <= left:
+            # The distortion's polynomial means nothing outside the picture that it was fitted to.
+            return float(self.size[0] / (2 * edge * self.matrix[0, 0]))
+        return float(self.size[0] / (right - left))
+
+    def zoomed(self, factor: float) -> "CameraCalibration":
+        matrix = self.matrix.copy()
+        matrix[:2, :2] *= factor
+        return replace(self, matrix=matrix, origin=f"{self.origin}, zoomed {factor:.2f} times")
 
     def rays(self, points: np.ndarray) -> np.ndarray:
         """Returns the ray through each point, in the optical frame with z = 1."""

@@ -6,6 +6,7 @@ from edge_perception.parameters.declaration import parameter
 from edge_perception.parameters.kinds import Choice, Flag, Number, Text
 
 _ANGLE, _OFFSET = Number(-360, 360), Number(-100, 100)
+_MAVLINK_ID = Number(0, 255, whole=True)
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,16 @@ class MountSettings:
     camera_roll_deg: float = parameter(_ANGLE, 0.0, "Clockwise, as seen from behind the camera.")
     camera_pitch_deg: float = parameter(_ANGLE, 0.0, "0 looks forward, and 90 straight down.")
     camera_yaw_deg: float = parameter(_ANGLE, 0.0, "90 looks to the left.")
+    camera_tf: str = parameter(
+        Choice("auto", "none", "mount", "pose"),
+        "auto",
+        "What TF gives, by the pictures' `frame_id`. `auto` is the mount, if TF has it and "
+        "neither an angle nor `gimbal` is set.",
+    )
+
+    @property
+    def needs_tf(self) -> bool:
+        return self.camera_tf in ("mount", "pose")
 
 
 @dataclass(frozen=True)
@@ -24,10 +35,29 @@ class LocationSettings:
         Number(-5000, 5000), 0.0, "Added to a frame's stamp, to give the time of its exposure."
     )
     gimbal: str = parameter(
-        Choice("none", "body", "enu"),
+        Choice("none", "body", "enu", "heading", "mavlink"),
         "none",
-        "What `gimbal_orientation` is relative to. It then replaces the mounting's angles.",
+        "What `gimbal_orientation` is relative to, or `mavlink` for a gimbal that reports through "
+        "the autopilot. It then replaces the mounting's angles.",
     )
+    mavlink_gimbal_id: int = parameter(_MAVLINK_ID, 0, "Which gimbal. 0 is the only one.")
+    base_frame: str = parameter(Text(), "base_link", "The body's frame in TF.")
+    map_frame: str = parameter(Text(), "map", "TF's east, north and up, for `camera_tf:=pose`.")
+    camera_info_url: str = parameter(
+        Text(),
+        "",
+        "A ROS calibration file, as a path, `file://` or `package://`. It replaces `camera_info`.",
+    )
+    camera_fov_deg: float = parameter(
+        Number(0, 170), 0.0, "The horizontal field of view, where there is no calibration."
+    )
+    zoom: str = parameter(
+        Choice("auto", "none", "mavlink"),
+        "auto",
+        "Follow the field of view that a MAVLink camera reports. `auto` does where the report "
+        "must be this camera's.",
+    )
+    mavlink_camera_id: int = parameter(_MAVLINK_ID, 0, "Whose field of view. 0 is the only one.")
     ground_z: float = parameter(
         Number(-10_000, 10_000), 0.0, "The ground's height in the frame of `pose`.", live=True
     )

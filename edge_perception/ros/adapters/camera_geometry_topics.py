@@ -9,11 +9,14 @@ from sensor_msgs.msg import CameraInfo
 
 from edge_perception.errors import UserError
 from edge_perception.imaging.camera import CameraCalibration
+from edge_perception.mapping.lens import Lens, Size
+from edge_perception.mapping.mount_health import mount_health
 from edge_perception.mapping.navigation import Navigation
 from edge_perception.ros.adapters.camera_topics import camera_info_topic, of_camera
 from edge_perception.ros.runtime.base_node import BaseNode
 from edge_perception.ros.runtime.rclpy_internals import take_all
 from edge_perception.serialization.cdr import CdrReader
+from edge_perception.system.health import Health
 
 _STAMP_END = 12
 
@@ -21,7 +24,9 @@ _STAMP_END = 12
 class CameraGeometryTopics:
     def __init__(self, node: BaseNode, navigation: Navigation, camera: str = "") -> None:
         """`camera` is its name, on a drone that has several."""
-        self._navigation = navigation
+        self._navigation, self._now_ns = navigation, node.ros_time_ns
+        self._lens = Lens(navigation.settings, navigation.vehicle, self._from_topic, not camera)
+        self._size: Size | None = None  # of the frames
         self._info: CameraInfo | None = None
         self._info_bytes = b""  # without its stamp
         self._calibration: tuple[object, CameraCalibration] | None = None  # and its frames' size
@@ -41,13 +46,31 @@ class CameraGeometryTopics:
             for message in take_all(subscription):
                 handle(message)
 
-    def calibration(self, size: tuple[int, int] | None) -> CameraCalibration:
-        """Returns the calibration for frames of that size, by default camera_info's own."""
+    def calibration(self, size: Size | None, stamp: float | None = None) -> CameraCalibration:
+        """Returns that of a frame. By default it has the calibration's size, and is the newest."""
+        self._size = size or self._size
+        return self._lens.calibration(self._size, self._now_ns() / 1e9 if stamp is None else stamp)
+
+    def health(self) -> Health:
+        """Names where the calibration and the mount come from, or what they lack."""
+        try:
+            stamp = self._navigation.newest_stamp()
+        except UserError:
+            stamp = self._now_ns() / 1e9
+        try:
+            lens = f"ok: from {self.calibration(self._size, stamp).origin}"
+        except UserError as error:
+            lens = str(error)
+        return Health.merged(
+            Health({"input.calibration": lens}), mount_health(self._navigation, stamp)
+        )
+
+    def _from_topic(self, size: Size | None) -> CameraCalibration:
         if self._calibration is None or self._calibration[0] != size:
             self._calibration = size, self._calibration_for(size)
         return self._calibration[1]
 
-    def _calibration_for(self, size: tuple[int, int] | None) -> CameraCalibration:
+    def _calibration_for(self, size: Size | None) -> CameraCalibration:
         if (info := self._info) is None:
             raise UserError(f"{self._info_topic} has had no message")
         window = info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height
