@@ -1,7 +1,9 @@
 """A member's copy of the map: synchronised with its peers, stored, and published."""
 
+import secrets
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from edge_perception.agent.member import MeshMember
 from edge_perception.errors import UserError, joined
@@ -14,6 +16,7 @@ from edge_perception.mapping.mission_log import (
     read_log,
     review_logs,
 )
+from edge_perception.mapping.missions import mission_after
 from edge_perception.mapping.store import Mission, MissionStore
 from edge_perception.mapping.synchronizer import TICK_S, MapSynchronizer
 from edge_perception.parameters.mapping import MapSettings
@@ -27,7 +30,7 @@ _MAX_PAUSE_S = 0.9  # but every second at least, since ages go on when nothing e
 
 
 class MapService:
-    """Resumes the mission that this member was on."""
+    """Resumes the mission that this member was on, unless it is to have one of its own."""
 
     def __init__(
         self,
@@ -40,10 +43,17 @@ class MapService:
         transport, clock = member.transport, member.loop.time
         self.targets: list[Target] = []  # those that are published, in the order of finding
         self._clock, self._publish, self._log = clock, publish, member.log
-        self._folder = member_folder(settings.targets_folder, transport.name)
+        # A mission of its own is stored apart, so that the next flight doesn't resume it.
+        own_mission = getattr(settings, "own_mission", "")
+        name = f"{transport.name}-replay" if own_mission else transport.name
+        self.folder = member_folder(settings.targets_folder, name)
         self._logs: dict[str, MissionLog] = {}
-        last = current_log(self._folder)
-        store = self._open(Mission.of(last.stem) if last else Mission())
+        if own_mission:
+            highest = _highest_number(self.folder.parent)
+            store = self._open(mission_after(highest, secrets.randbits(32), own_mission))
+        else:
+            last = current_log(self.folder)
+            store = self._open(Mission.of(last.stem) if last else Mission())
         self.synchronizer = synchronizer = MapSynchronizer(
             transport.id,
             transport.name,
@@ -55,8 +65,8 @@ class MapService:
         )
         transport.is_redundant = synchronizer.is_redundant
         synchronizer.open_mission = self._switch_to
-        stored = [Mission.of(path.stem).number for path in logs_in(self._folder)]
-        synchronizer.missions.highest = max(stored, default=0)
+        synchronizer.missions.highest = _highest_number(self.folder)
+        synchronizer.missions.is_private = bool(own_mission)
         self._published: tuple[str, int] | None = None
         self._published_at = self._idle_until = 0.0
         every(member.loop, TICK_S, self._tick)
@@ -86,7 +96,7 @@ class MapService:
             "mission": f"{mission.id} {mission.name}".strip(),
             "targets": len(self.targets),
             "peers": len(self.synchronizer.peers),
-            "stored_in": self._folder,
+            "stored_in": self.folder,
         }
         return Health(values, joined(*(log.problem for log in self._logs.values())), self.warning())
 
@@ -96,11 +106,11 @@ class MapService:
 
     def _open(self, mission: Mission) -> MissionStore:
         if mission.id not in self._logs:
-            store, path = MissionStore(mission), self._folder / f"{mission.id}.jsonl"
+            store, path = MissionStore(mission), self.folder / f"{mission.id}.jsonl"
             if is_stored := path.exists():
                 read_log(path, self._clock(), self._log.warn, store)
-            self._logs[mission.id] = MissionLog(self._folder, store, is_stored)
-            for review in review_logs(self._folder.parent, mission.id) if is_stored else ():
+            self._logs[mission.id] = MissionLog(self.folder, store, is_stored)
+            for review in review_logs(self.folder.parent, mission.id) if is_stored else ():
                 read_log(review, self._clock(), self._log.warn, store)
         for id_, log in self._logs.items():
             log.set_current(id_ == mission.id)
@@ -134,3 +144,7 @@ class MapService:
             log.save(now, wait)
             if mission != self.synchronizer.store.mission.id and not log.is_behind:
                 del self._logs[mission]
+
+
+def _highest_number(folder: Path) -> int:
+    return max((Mission.of(path.stem).number for path in logs_in(folder)), default=0)

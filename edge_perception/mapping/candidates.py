@@ -90,6 +90,13 @@ class CandidateMap:
             self._tell_released(key, records, status, now)
         return key
 
+    def undo_decision(self, id_: str, now: float, by: str = "") -> str:
+        """Takes back the decision that holds on a target, and says what holds then."""
+        if not (decision := (target := self.find(id_)).decision):
+            raise UserError(f"{target.id} has no decision to undo")
+        self.undo(decision.key, now, by)
+        return f"{target.id} was {target.review}, and is now {self.find(id_).review}"
+
     def rename_mission(self, name: str, now: float) -> None:
         entry = MissionName(0, 0, 0, checked_text(name, "a mission's name"))
         self._writer.write(self._writer.new_key(), entry, now)

@@ -37,6 +37,15 @@ def offset_places(latitude: float, longitude: float, east: Any, north: Any) -> t
     return np.degrees(np.arctan2(z, np.hypot(outwards, east))), (longitudes + 180) % 360 - 180
 
 
+def east_north_offsets(
+    places: Sequence[tuple[float, float]], origin: tuple[float, float]
+) -> np.ndarray:
+    """Returns each place's metres east and north of `origin`."""
+    latitudes, longitudes = np.array(places, float).reshape(-1, 2).T
+    east, north, _ = pymap3d.geodetic2enu(latitudes, longitudes, 0 * latitudes, *origin, 0)
+    return np.column_stack([east, north])
+
+
 def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.linalg.norm(first[:, None] - second[None], axis=2)
 

@@ -82,7 +82,7 @@ class FlightRecorder:
     ) -> None:
         """Records a video's tracked frame as in flight. `pictures` are by the tracks' ids."""
         if not (self._clip and 0 <= taken_at - self._frame_at < _NEW_CLIP_AFTER_S):
-            self._end_clip()
+            self.end_clip()
             writer = self._new_writer(self._identity, name, taken_at)
             self._clip = SightingRecorder(writer, self._confirm_after_s, taken_at)
         for track, jpeg in pictures.items():
@@ -99,7 +99,7 @@ class FlightRecorder:
 
     def save(self, area: SearchArea | None = None) -> None:
         """Replaces this aircraft's log, coverage and track, or raises UserError."""
-        self._end_clip()
+        self.end_clip()
         log, mission = MissionLog(self._folder, self.store), self.store.mission.id
         log.set_current(True)
         log.replace(time.time())
@@ -113,7 +113,8 @@ class FlightRecorder:
         except OSError as error:
             raise UserError(f"can't write to {self._folder}: {error.strerror}") from None
 
-    def _end_clip(self) -> None:
+    def end_clip(self) -> None:
+        """Ends a video, so that none of its tracks goes on into the next."""
         if self._clip:
             self._clip.write(self._frame_at, is_last=True)
         self._clip = None

@@ -181,6 +181,7 @@ class TargetFusion:
                 nearest = min(near, key=lambda k: (math.dist(self._dismissed_at[k], best.at), k))
                 near_dismissed = target_id(nearest)
         seen_at, verdict = max(look.seen_at for look in looks), latest_verdict(looks)
+        is_kept = verdict and verdict.status in (CONFIRMED, UNSURE)
         sources = {source_of(jpeg) for look in looks for jpeg in look.pictures}
         return Target(
             id=id_,
@@ -196,7 +197,7 @@ class TargetFusion:
             live=any(look.record.live and seen_at - look.seen_at < FRESH_S for look in looks),
             rank=_rank(looks),
             opinion=max((x.opinion for x in looks if x.opinion is not None), default=None),
-            brief=status != CONFIRMED and sum(look.share for look in looks) < 100,
+            brief=not is_kept and sum(look.share for look in looks) < 100,
             near_dismissed=near_dismissed if status == FOUND else "",
             pictures=_best_pictures(looks),
             records=tuple(SeenRecord(x.key, x.record.score, x.walked) for x in looks),

@@ -9,6 +9,7 @@ import math
 from msgspec.structs import replace
 
 from edge_perception.errors import UserError
+from edge_perception.mapping.candidates import checked_text
 from edge_perception.mapping.store import Mission
 from edge_perception.mesh.protocol import MemberStatus
 
@@ -22,6 +23,7 @@ _JUST_STARTED_S, _COMMAND_LASTS_S = 10.0, 20.0
 class MissionSelector:
     def __init__(self, mission: Mission, is_blank: bool, is_station: bool, now: float) -> None:
         self.mission, self.highest = mission, mission.number
+        self.is_private = False  # then it neither follows nor leads any other member
         self.began_at = -math.inf  # what this member saw since then belongs to this mission
         self._is_blank, self._is_station, self._started = is_blank, is_station, now
         self._in_use_since = (
@@ -33,15 +35,15 @@ class MissionSelector:
         self._met_at: dict[int, float] = {}  # released members
 
     def order_new(self, name: str, suffix: int, now: float) -> None:
-        if self.highest >= _MAX_NUMBER:
-            raise UserError("mission numbers ran out; give every member an empty targets_folder")
-        self.order(Mission.of(f"{self.highest + 1:04}-{suffix:08x}", name), now)
+        self.order(mission_after(self.highest, suffix, name), now)
 
     def order(self, mission: Mission, now: float) -> None:
         self._order, self._ordered_at = self._order + 1, now
         self._follow(mission, now)
 
     def announce(self, status: MemberStatus, now: float) -> MemberStatus:
+        if self.is_private:
+            return replace(status, mission=_DEFAULT_ID, held_mission=_DEFAULT_ID)
         # Released members follow any higher id that they hear, even a spare drone's.
         is_safe = self._has_company or self._order or self._is_station
         return replace(
@@ -58,6 +60,8 @@ class MissionSelector:
     def on_status(
         self, member: int, status: MemberStatus, previous: MemberStatus | None, now: float
     ) -> None:
+        if self.is_private:
+            return
         theirs = mission_of(status)
         self.highest = min(max(self.highest, theirs.number, status.highest_mission), _MAX_NUMBER)
         if status.held_mission:
@@ -116,6 +120,12 @@ class MissionSelector:
             self.mission, self.began_at, self._in_use_since = mission, began_at, math.inf
             self.highest = max(self.highest, mission.number)
             self._brought.add(mission.id)
+
+
+def mission_after(highest: int, suffix: int, name: str) -> Mission:
+    if highest >= _MAX_NUMBER:
+        raise UserError("mission numbers ran out; give every member an empty targets_folder")
+    return Mission.of(f"{highest + 1:04}-{suffix:08x}", checked_text(name, "a mission's name"))
 
 
 def mission_of(status: MemberStatus) -> Mission:

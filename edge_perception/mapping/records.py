@@ -32,9 +32,9 @@ def record_of(
 
 
 def elevation_of(sighting: Sighting, record: Key) -> Elevation | None:
-    if not math.isfinite(elevation := getattr(sighting, "elevation", math.nan)):
+    if not math.isfinite(sighting.elevation):
         return None
-    return Elevation(0, 0, 0, record, round(elevation * 10))
+    return Elevation(0, 0, 0, record, round(sighting.elevation * 10))
 
 
 def place_of(sighting: Sighting) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from edge_perception.errors import UserError
 from edge_perception.mapping.candidates import CandidateMap
 from edge_perception.mapping.coverage.grid import CoverageGrid
-from edge_perception.mapping.coverage.storage import read_search, search_file
+from edge_perception.mapping.coverage.storage import encode_search, read_search, search_file
 from edge_perception.mapping.export.contents import MissionExport
 from edge_perception.mapping.mission_log import (
     REVIEW_SUFFIX,
@@ -20,12 +20,13 @@ from edge_perception.mapping.mission_log import (
     read_name,
     review_logs,
 )
-from edge_perception.mapping.planning.area import SearchArea
+from edge_perception.mapping.planning.area import AreaOrder, SearchArea
 from edge_perception.mapping.store import Mission, MissionStore
 from edge_perception.mapping.tracks import read_tracks
 from edge_perception.mapping.wide_pictures import read_wide_picture
 from edge_perception.mapping.writer import EntryWriter
 from edge_perception.system import terminal
+from edge_perception.system.files import write_atomically
 
 _REVIEWER = "review"  # who decided, where the operator gives no name
 _ROWS_PER_DELTA = 100
@@ -54,7 +55,7 @@ def list_missions(folder: Path) -> list[MissionListing]:
 def find_mission(folder: Path, wanted: str = "") -> MissionListing:
     """Finds the mission with that id or number, or the last with that name, or the current one."""
     if not (listings := list_missions(folder)[::-1]):
-        raise UserError(f"no mission is stored in {folder}")
+        raise UserError(f"no mission is stored in {folder}; is that the right folder?")
     text = " ".join(wanted.split()).casefold()
     for listing in listings:
         id_, number = listing.mission.id, listing.mission.number
@@ -81,13 +82,27 @@ class StoredMission:
             read_log(path, time.monotonic(), warn, self.store)
         self._writer = EntryWriter(secrets.randbits(63), _REVIEWER, self.store)
         self.map = CandidateMap(self._writer)
-        self.grid, self.area = _read_coverage(listing, warn)
+        self.grid, self._order = _read_coverage(folder, listing.mission, warn)
         self.tracks = read_tracks(folder, listing.mission.id, warn)
         reviews = review_logs(folder, listing.mission.id)
         if reviews:
             read_log(reviews[0], time.monotonic(), lambda _: None, reviewed)
         beside = (reviews or listing.logs[-1:])[0].parent
         self._log = MissionLog(beside, reviewed, bool(reviews), REVIEW_SUFFIX)
+
+    @property
+    def area(self) -> SearchArea | None:
+        return self._order.area if self._order else None
+
+    def set_area(self, area: SearchArea) -> None:
+        """Stores a search area at once, in place of any that the mission had."""
+        order = AreaOrder(self._order.serial + 1 if self._order else 1, _REVIEWER, area)
+        path = search_file(self._log.path.parent / _REVIEWER, self.store.mission.id)
+        try:
+            write_atomically(path, encode_search(CoverageGrid(), order))
+        except OSError as error:
+            raise UserError(f"can't store the search area in {path}: {error.strerror}") from None
+        self._order = order
 
     def save(self) -> None:
         """Stores the changes, or raises UserError. The next call then tries again."""
@@ -109,12 +124,12 @@ class StoredMission:
 
 
 def _read_coverage(
-    listing: MissionListing, warn: Callable[[str], None]
-) -> tuple[CoverageGrid, SearchArea | None]:
+    folder: Path, mission: Mission, warn: Callable[[str], None]
+) -> tuple[CoverageGrid, AreaOrder | None]:
     joined, orders = CoverageGrid(), []
-    for folder in {path.parent for path in listing.logs}:
-        grid, order = read_search(search_file(folder, listing.mission.id), warn)
+    for path in folder.rglob(search_file(folder, mission.id).name):
+        grid, order = read_search(path, warn)
         orders += [order] if order else []
         for key, cells in grid.blocks.items():
             joined.merge(key, cells)
-    return joined, max(orders, key=lambda order: order.version).area if orders else None
+    return joined, max(orders, key=lambda order: order.version, default=None)

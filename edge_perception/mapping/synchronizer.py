@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from edge_perception.mapping import gossip
-from edge_perception.mapping.candidates import MAX_RECORDS, CandidateMap, checked_text
+from edge_perception.mapping.candidates import MAX_RECORDS, CandidateMap
 from edge_perception.mapping.entries import Key
 from edge_perception.mapping.fusion import Target, in_review_order
 from edge_perception.mapping.missions import MissionSelector, mission_of
@@ -71,7 +71,6 @@ class MapSynchronizer:
         return self.map.decide(target, status, self._clock(), by)
 
     def start_mission(self, name: str) -> None:
-        name = checked_text(name, "a mission's name")
         self.missions.order_new(name, self._random.getrandbits(32), self._clock())
         self._follow_mission()
 
@@ -219,7 +218,8 @@ class MapSynchronizer:
             self._gossip.request_stranded(member, mission.id, counts.get(member, 0), now)
 
     def _strays(self, status: MemberStatus) -> bool:
-        return not status.held_mission and status.mission > self.store.mission.id
+        is_stuck = not status.held_mission and status.mission > self.store.mission.id
+        return is_stuck and not self.missions.is_private
 
     def _on_stranded_message(self, member: int, message: Message, now: float) -> None:
         if type(message) is MapUpdate and message.origin == member:

@@ -12,6 +12,7 @@ from edge_perception.mesh.protocol import safe_text
 
 FORMAT, VERSION = "edge_perception tracks", 1
 _POINTS_PER_LINE = 100
+_NEW_FLIGHT_AFTER_S = 120.0
 TrackPoint = tuple[  # Unix time, latitude and longitude
     Annotated[float, Meta(ge=0, lt=1 << 35)],
     Annotated[float, Meta(ge=-90, le=90)],
@@ -28,6 +29,16 @@ class _Line(msgspec.Struct):
 
 def tracks_file(folder: Path, mission: str) -> Path:
     return folder / f"{mission}.tracks.jsonl"
+
+
+def flights_of(points: Sequence[TrackPoint]) -> list[list[TrackPoint]]:
+    """Splits a track where it has a long pause, since nobody knows the way between."""
+    flights: list[list[TrackPoint]] = []
+    for point in points:
+        if not flights or point[0] - flights[-1][-1][0] > _NEW_FLIGHT_AFTER_S:
+            flights.append([])
+        flights[-1].append(point)
+    return flights
 
 
 def append_track(folder: Path, mission: str, drone: str, points: Sequence[TrackPoint]) -> None:

@@ -173,6 +173,6 @@ def test_exports_keep_a_peers_text_as_text(tmp_path, data_folder):
     assert (row["seen_by"], float(row["longitude"])) == (f"'{UNSAFE_NAME}", target.longitude)
     assert cv2.imread(str(files[3])).std() > 0
     assert run("targets", "missions").stdout.split() == ["0000-00000000", "1", "targets"]
-    assert "must end in" in run("targets", "export", "map.gpx", status=1).stderr
+    assert "must end in" in run("targets", "export", "map.shp", status=1).stderr
     unknown = run("targets", "export", files[0], "--mission", "x", status=1)
     assert "no mission is called 'x'" in unknown.stderr

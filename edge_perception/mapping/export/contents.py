@@ -1,10 +1,11 @@
-"""What an export is made from, and the fields that all formats have."""
+"""What an export is made from."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from edge_perception.mapping.coverage.grid import CoverageGrid
-from edge_perception.mapping.fusion import Target, in_order_found, mapped_targets
+from edge_perception.mapping.entries import DISMISSED
+from edge_perception.mapping.fusion import Target, in_order_found, in_review_order, mapped_targets
 from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.store import Mission
 from edge_perception.mapping.tracks import TrackPoint
@@ -21,5 +22,15 @@ class MissionExport(NamedTuple):
     spacing_m: float = 30.0  # between its lanes
 
     @property
+    def title(self) -> str:
+        return self.mission.name or f"mission {self.mission.id}"
+
+    @property
     def targets(self) -> list[Target]:
+        """Those that a map's file has, in the order of finding."""
         return (in_order_found if self.everything else mapped_targets)(self.candidates)
+
+    @property
+    def places_to_go(self) -> list[Target]:
+        """The targets that have a position and aren't dismissed, best first."""
+        return in_review_order(t for t in self.targets if t.has_position and t.status != DISMISSED)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
+from edge_perception.mapping.distances import east_north_offsets
 from edge_perception.mapping.entries import CONFIRMED, DISMISSED
-from edge_perception.mapping.export import east_north_offsets
 from edge_perception.mapping.fusion import Target, in_review_order
 from edge_perception.mapping.store import Mission
 from edge_perception.msg import TargetArray

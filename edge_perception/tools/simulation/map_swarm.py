@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from edge_perception.mapping.candidates import MAX_RECORDS
-from edge_perception.mapping.fusion import Target, in_order_found
+from edge_perception.mapping.fusion import Target, mapped_targets
 from edge_perception.mapping.geolocation import Sighting
 from edge_perception.mapping.store import Mission, MissionStore
 from edge_perception.mapping.synchronizer import TICK_S, MapSynchronizer
@@ -69,7 +69,7 @@ class SimulatedSwarm:
 
     def map_of(self, name: str) -> list[Target]:
         """What that member would publish."""
-        return in_order_found(t for t in self.members[name].map.all() if t.is_mapped)
+        return mapped_targets(self.members[name].map.all())
 
     def broadcast(self, name: str, member: int, message: protocol.Message, loss: float) -> None:
         rng, received = self.world.random, protocol.decode(protocol.encode(message))
