@@ -8,7 +8,8 @@ from edge_perception.recordings import photos
 from edge_perception.recordings.bags import METADATA, Bag, storage_files
 from edge_perception.recordings.base import Source, Warn
 from edge_perception.recordings.folders import has_camera_folder, is_media, open_folder
-from edge_perception.recordings.videos import Camera, Video
+from edge_perception.recordings.live import open_camera
+from edge_perception.recordings.videos import Video
 
 
 def open_frame_source(name: str, warn: Warn, topic: str = "") -> Source:
@@ -33,7 +34,7 @@ def _open(name: str, warn: Warn, topic: str) -> Source:
     looks_live = name.isdecimal() or "://" in name or "!" in name
     # Not Path.exists, which raises for a pipeline that is longer than any file name.
     if (looks_live and not os.path.exists(path)) or path.is_char_device():
-        return Camera(name, warn)
+        return open_camera(name, warn)
     if not name or not path.exists():
         raise UserError(f"{name!r} does not exist")
     if path.name == METADATA:

@@ -1,7 +1,5 @@
-"""Video files and live cameras, as OpenCV opens them."""
+"""Video files, as OpenCV opens them."""
 
-import re
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -26,8 +24,9 @@ SUFFIXES = {
     ".mpeg",
 }
 SUFFIXES |= {".wmv", ".flv", ".3gp", ".mxf", ".mjpg", ".mjpeg", ".h264", ".264", ".h265", ".hevc"}
-_DEFAULT_FPS = 30.0
-_NETWORK_TIMEOUT_MS = 5000
+DEFAULT_FPS = 30.0
+_ROUNDING_S = 1e-3
+_SEEK_BEYOND_S, _SEEK_EARLY_S = 10.0, 2.0
 _TEXT_CODEC = int.from_bytes(b"ansi", "little")  # FFmpeg would render a text file as video
 
 
@@ -39,62 +38,33 @@ class Video(Source):
         capture = cv2.VideoCapture(self._path)
         if not capture.grab() or int(capture.get(cv2.CAP_PROP_FOURCC)) == _TEXT_CODEC:
             raise UserError(f"{path} is not an image, a bag or a video that OpenCV can read")
-        self.fps = _fps(capture)
+        self.fps = fps_of(capture)
         self.count = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT))) or None
 
     def undecoded_frames(self) -> Iterator[SourceFrame]:
+        return self.sampled_frames()
+
+    def sampled_frames(self, min_gap_s: float = 0.0, start_s: float = 0.0) -> Iterator[SourceFrame]:
+        """Yields frames from `start_s` on, at least `min_gap_s` apart."""
         capture = cv2.VideoCapture(self._path)
-        count, time_s = 0, -1 / self.fps
-        while (pixels := capture.read()[1]) is not None:
+        count, time_s, due_s = 0, -1 / self.fps, start_s
+        if start_s > _SEEK_BEYOND_S:
+            capture.set(cv2.CAP_PROP_POS_MSEC, (start_s - _SEEK_EARLY_S) * 1e3)
+            # Where a container can't be searched, as raw H.264 can't, it is read from the start.
+            if not (capture.grab() and 0 < capture.get(cv2.CAP_PROP_POS_MSEC) / 1e3 < start_s):
+                capture = cv2.VideoCapture(self._path)
+        while capture.grab():
             stated = capture.get(cv2.CAP_PROP_POS_MSEC) / 1e3
             time_s = stated if stated > time_s else time_s + 1 / self.fps
             count += 1
-            yield SourceFrame(self.name, time_s, partial(VideoPicture, pixels))
+            if time_s >= due_s - _ROUNDING_S and (pixels := capture.retrieve()[1]) is not None:
+                due_s = time_s + min_gap_s
+                yield SourceFrame(self.name, time_s, partial(VideoPicture, pixels))
         # For some containers the count is an estimate from the duration.
         if self.count and max(count, time_s * self.fps + 1) < 0.98 * self.count - 2:
             self.warn(f"{self.name} ends after {count} of {self.count} frames; it may be cut off")
 
 
-class Camera(Source):
-    live = True
-
-    def __init__(self, address: str, warn: Warn) -> None:
-        super().__init__(re.sub(r"://[^/\s]*@", "://", address), warn)  # without the password
-        self._address = address
-        self._capture: cv2.VideoCapture | None = self._open()
-        self.fps = _fps(self._capture)
-
-    def undecoded_frames(self) -> Iterator[SourceFrame]:
-        capture, self._capture = self._capture or self._open(), None
-        try:
-            while (pixels := capture.read()[1]) is not None:
-                yield SourceFrame(self.name, time.time(), partial(VideoPicture, pixels))
-        finally:
-            capture.release()
-
-    def _open(self) -> cv2.VideoCapture:
-        address = self._address
-        if "!" in address and not re.match(r"\w+://\S*$", address):
-            if not re.search(r"GStreamer:\s+YES", cv2.getBuildInformation()):
-                raise UserError(
-                    f"can't open {self.name!r}: this OpenCV has no GStreamer. "
-                    "Use the python3-opencv of Ubuntu, Debian or JetPack"
-                )
-            capture = cv2.VideoCapture(address, cv2.CAP_GSTREAMER)
-            hint = "the pipeline must run in gst-launch-1.0, and end in appsink"
-        elif "://" in address:
-            limits = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, cv2.CAP_PROP_READ_TIMEOUT_MSEC)
-            options = [value for limit in limits for value in (limit, _NETWORK_TIMEOUT_MS)]
-            capture = cv2.VideoCapture(address, cv2.CAP_FFMPEG, options)
-            hint = "check the address, and that the stream is running"
-        else:
-            capture = cv2.VideoCapture(int(address) if address.isdecimal() else address)
-            hint = "check that it is plugged in and free, and that you are in the video group"
-        if not capture.isOpened():
-            raise UserError(f"can't open camera {self.name!r}: {hint}")
-        return capture
-
-
-def _fps(capture: cv2.VideoCapture) -> float:
+def fps_of(capture: cv2.VideoCapture) -> float:
     fps = capture.get(cv2.CAP_PROP_FPS)
-    return fps if 0 < fps <= 1000 else _DEFAULT_FPS
+    return fps if 0 < fps <= 1000 else DEFAULT_FPS

@@ -8,6 +8,7 @@ from edge_perception.errors import UserError
 from edge_perception.imaging.frame import Header
 from edge_perception.parameters.onboard import CameraSettings
 from edge_perception.recordings.base import SourceFrame
+from edge_perception.recordings.live import Stream, is_stream
 from edge_perception.recordings.playback import paced
 from edge_perception.recordings.sources import open_frame_source
 from edge_perception.ros.runtime.base_node import BaseNode
@@ -22,7 +23,12 @@ class SourceReader:
         settings: CameraSettings,
         deliver: Callable[[SourceFrame, Header, float, int], None],
     ) -> None:
-        self._source = open_frame_source(settings.source, node.warn, settings.source_topic)
+        # A camera on the network may take longer to boot than we do.
+        self._source = (
+            Stream(settings.source, node.warn, connect=False)
+            if is_stream(settings.source)
+            else open_frame_source(settings.source, node.warn, settings.source_topic)
+        )
         self.name = self._source.name
         self._node = node
         self._settings = settings
