@@ -94,6 +94,12 @@ class MapSettings:
         "",
         "Where missions are stored. By default `~/.local/share/edge_perception/targets`.",
     )
+    own_mission: str = parameter(
+        Text(),
+        "",
+        "A name. With it, the member starts a new mission of that name, and keeps it apart from "
+        "the swarm's and from its own next flight. For replays.",
+    )
 
 
 @dataclass(frozen=True)
