@@ -22,7 +22,7 @@ class RemoteClock:
 
     def observe(self, remote_s: float, arrival_s: float) -> float:
         """Learns from a message's stamp, and returns it on our clock."""
-        has_restarted = remote_s < self._last[0] - _STEP_S
+        has_restarted = remote_s < self._last[0] - _WINDOW_S  # less is only a late message
         self.restarts += has_restarted
         if has_restarted or arrival_s < self._last[1] - _STEP_S:
             self._quickest.clear()

@@ -35,8 +35,13 @@ class VehicleInputs:
         self._attitude = FrozenAttitude()
         self._receiver = "", -math.inf  # the one in use, and the stamp of its last fix
 
-    def add_pose(self, stamp: float, pose: Sequence[float], resets: int = 0) -> None:
-        """Takes x, y, z and a quaternion. `resets` is the estimator's count, if it has one."""
+    def add_pose(
+        self, stamp: float, pose: Sequence[float], resets: int = 0, sent_s: float | None = None
+    ) -> None:
+        """Takes x, y, z and a quaternion, and the estimator's count of resets if it has one.
+
+        `sent_s` is the stamp on the autopilot's own clock, whose steps a link's delay can't bend.
+        """
         if not self.vehicle.poses.is_plausible(pose):
             self.refuse_pose("has values that can't be right")
             return
@@ -46,7 +51,7 @@ class VehicleInputs:
         if self._position.is_unusable or self._attitude.is_unusable:
             self.vehicle.poses.problem = "is frozen"
         else:
-            self._resets.add_pose(stamp, pose, resets)
+            self._resets.add_pose(stamp, pose, resets, stamp if sent_s is None else sent_s)
             self.vehicle.poses.add(stamp, *pose)
         # A position that stands still explains the attitude's doing so.
         self.report(
@@ -69,7 +74,9 @@ class VehicleInputs:
         """`place` is latitude, longitude and altitude. `error` is a deviation, or 0 if unknown."""
         latitude, longitude, altitude = place
         if latitude == longitude == 0 or not (abs(latitude) <= 90 and abs(longitude) <= 180):
-            self.refuse_fix(f"has the position {latitude, longitude}, which can't be right")
+            self.refuse_fix(
+                f"has the position {latitude, longitude}, which can't be right", receiver
+            )
             return
         in_use, heard_at = self._receiver
         if receiver != in_use and abs(stamp - heard_at) < _RECEIVER_SILENT_S:
@@ -81,12 +88,13 @@ class VehicleInputs:
         if is_above_sea:
             self.vehicle.altitudes.add(stamp, altitude)
         self._position.add_fix(latitude, longitude, altitude, error)
-        self._resets.add_altitude(stamp, altitude)
+        self._resets.add_fix(stamp, place)
 
-    def refuse_fix(self, why: str) -> None:
+    def refuse_fix(self, why: str, receiver: str = "") -> None:
         """`why` continues a sentence that begins with "fix"."""
-        self.counts["fix"] += 1
-        self.vehicle.fixes.problem = why
+        if receiver == self._receiver[0] or self._receiver[1] == -math.inf:
+            self.counts["fix"] += 1
+            self.vehicle.fixes.problem = why
 
     def add_range(
         self,
@@ -97,9 +105,12 @@ class VehicleInputs:
     ) -> None:
         """Takes a distance along the body's -z, or with `is_vertical` straight down."""
         self.counts["range"] += 1
-        if self.vehicle.poses.gap(stamp) > _POSE_FOR_RANGE_S:
+        if self.vehicle.poses.gap(stamp) <= _POSE_FOR_RANGE_S:
+            *position, x, y, z, w = self.vehicle.poses.nearest(stamp, math.inf)[1].tolist()
+        elif self.vehicle.position is not None:
+            position, (x, y, z, w) = self.vehicle.position.tolist(), (0, 0, 0, 1)
+        else:
             return
-        *position, x, y, z, w = self.vehicle.poses.nearest(stamp, math.inf)[1].tolist()
         if (upright := 1 - 2 * (x * x + y * y) / (x * x + y * y + z * z + w * w)) < _MIN_UPRIGHT:
             return
         metres /= upright if is_vertical else 1

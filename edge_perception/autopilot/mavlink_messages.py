@@ -1,6 +1,7 @@
 """Reads pymavlink's messages, from a live link or from a log."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,14 +11,14 @@ from edge_perception.autopilot.inputs import VehicleInputs
 from edge_perception.autopilot.mavlink_systems import MavlinkSystems
 from edge_perception.mapping.plane import Plane
 
-_POSITION_AGE_S, _STATUS_AGE_S = 1.5, 5.0
+_POSITION_AGE_S = 1.5
 _HAS_ABSOLUTE_POSITION = 16  # among the estimator's flags, in ArduPilot's message and in PX4's
 _FIX_2D, _FACES_DOWN, _NO_SIGNAL = 2, 25, 1
 _SAME_BATCH_MS = 2
 
 
 class _Position(NamedTuple):
-    stamp: float
+    sent_s: float
     metres: tuple[float, float, float]
     velocity: tuple[float, float, float]
 
@@ -32,10 +33,11 @@ class MavlinkReader:
         self, inputs: VehicleInputs, system_id: int = 0, payload_only: bool = False
     ) -> None:
         self._inputs, self.systems, self.clock = inputs, MavlinkSystems(system_id), RemoteClock()
-        self.heard_at: dict[str, float] = {}  # by the type of message
+        self.counts = Counter[str]()  # of the messages that were used, by their type
         self._plane: Plane | None = None
         self._position: _Position | None = None
         self._gps_error, self._has_gps, self._has_estimate = 0.0, True, True
+        self._has_flags = False  # an external or simulated estimator never sets any
         self._last_camera = 0, -math.inf  # its id, and its message's time
         self._from_any_component: dict[str, Callable[[Any, float], None]] = {
             "GIMBAL_DEVICE_ATTITUDE_STATUS": self._on_gimbal,
@@ -69,23 +71,22 @@ class MavlinkReader:
         if handler:
             handler(message, arrival)
             if kind != "DISTANCE_SENSOR" or message.orientation == _FACES_DOWN:
-                self.heard_at[kind] = arrival
+                self.counts[kind] += 1
 
     def _on_attitude(self, message: Any, arrival: float) -> None:
         stamp, angles = self._observe(message, arrival), (message.roll, message.pitch, message.yaw)
-        position = self._position
-        if position is None or abs(elapsed := stamp - position.stamp) > _POSITION_AGE_S:
+        position, sent_s = self._position, message.time_boot_ms / 1e3
+        if position is None or abs(elapsed := sent_s - position.sent_s) > _POSITION_AGE_S:
             self._inputs.refuse_pose("has no position; the autopilot must have a GPS fix")
         elif all(map(math.isfinite, angles)):
             metres = (p + v * elapsed for p, v in zip(*position[1:], strict=True))
             orientation = enu_orientation(quaternion_from_euler(*angles))
-            self._inputs.add_pose(stamp, (*metres, *orientation))
+            self._inputs.add_pose(stamp, (*metres, *orientation), sent_s=sent_s)
 
     def _on_position(self, message: Any, arrival: float) -> None:
         stamp, place = self._observe(message, arrival), (message.lat / 1e7, message.lon / 1e7)
         # ArduPilot goes on sending its last position, so only the estimator's flags tell.
-        has_flags = self._is_heard(arrival, "EKF_STATUS_REPORT", "ESTIMATOR_STATUS")
-        is_known = self._has_estimate if has_flags else self._has_gps
+        is_known = self._has_estimate if self._has_flags else self._has_gps
         if not is_known or place == (0, 0) or abs(place[0]) > 90:
             self._position = None
             self._inputs.refuse_fix("is unknown to the autopilot; wait for GPS")
@@ -93,7 +94,8 @@ class MavlinkReader:
         self._plane = self._plane or Plane(place)
         east, north = map(float, self._plane.to_metres(*place))
         velocity = enu_from_ned(message.vx / 100, message.vy / 100, message.vz / 100)
-        self._position = _Position(stamp, (east, north, message.relative_alt / 1e3), velocity)
+        metres = east, north, message.relative_alt / 1e3
+        self._position = _Position(message.time_boot_ms / 1e3, metres, velocity)
         self._inputs.add_fix(stamp, (*place, message.alt / 1e3), self._gps_error)
 
     def _on_gps(self, message: Any, arrival: float) -> None:
@@ -101,6 +103,7 @@ class MavlinkReader:
         self._gps_error = getattr(message, "h_acc", 0) / 1e3 if self._has_gps else 0.0
 
     def _on_estimator(self, message: Any, arrival: float) -> None:
+        self._has_flags |= bool(message.flags)
         self._has_estimate = bool(message.flags & _HAS_ABSOLUTE_POSITION)
 
     def _on_distance(self, message: Any, arrival: float) -> None:
@@ -113,14 +116,15 @@ class MavlinkReader:
             self._inputs.add_range(stamp, message.current_distance / 100, limits)
 
     def _on_rangefinder(self, message: Any, arrival: float) -> None:
-        if not self._is_heard(arrival, "DISTANCE_SENSOR"):  # which states its limits
+        # DISTANCE_SENSOR is better, since it states the limits.
+        if not self.counts["DISTANCE_SENSOR"]:
             self._inputs.add_range(arrival, message.distance)
 
     def _on_battery(self, message: Any, arrival: float) -> None:
         self._inputs.add_battery(arrival, str(message.id), message.battery_remaining / 100)
 
     def _on_system_status(self, message: Any, arrival: float) -> None:
-        if "BATTERY_STATUS" not in self.heard_at:
+        if not self.counts["BATTERY_STATUS"]:
             self._inputs.add_battery(arrival, "0", message.battery_remaining / 100)
 
     def _on_gimbal(self, message: Any, arrival: float) -> None:
@@ -148,9 +152,6 @@ class MavlinkReader:
 
     def _stamp(self, message: Any, arrival: float) -> float:
         """Other components count from their own boot, so their messages go by their arrival."""
-        if message.get_srcComponent() != self.systems.component or "ATTITUDE" not in self.heard_at:
+        if message.get_srcComponent() != self.systems.component or not self.counts["ATTITUDE"]:
             return arrival
         return self.clock.convert(message.time_boot_ms / 1e3, arrival)
-
-    def _is_heard(self, now: float, *kinds: str) -> bool:
-        return any(abs(now - self.heard_at.get(kind, -math.inf)) < _STATUS_AGE_S for kind in kinds)

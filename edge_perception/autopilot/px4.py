@@ -35,7 +35,8 @@ class Px4Reader:
         elif any(map(math.isnan, pose)):
             self._inputs.refuse_pose("is unknown to PX4; wait for its position estimate")
         else:
-            self._inputs.add_pose(self._sampled(message, arrival), pose, message.reset_counter)
+            stamp, sent_s = self._sampled(message, arrival), message.timestamp_sample / 1e6
+            self._inputs.add_pose(stamp, pose, message.reset_counter, sent_s)
 
     def on_global_position(self, message: Any, arrival: float) -> None:
         # Before 1.16 there are no such flags, and only what is valid is published.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edge_perception.mapping.plane import Plane
 from edge_perception.mapping.time_series import HISTORY_S
 from edge_perception.mapping.vehicle import Vehicle, heading, turned
 
@@ -17,32 +18,31 @@ _LANDED_M, _LANDED_SPEED = 1.0, 0.3
 _SETTLE_S, _WARN_S = 0.5, 10.0
 
 
-class _HeightJump(NamedTuple):
-    at: float
-    metres: float
-    altitude_before: float
+class _Fix(NamedTuple):
+    place: Sequence[float]  # latitude, longitude and altitude
+    position: Sequence[float]  # the latest pose's, when it came
 
 
 class EstimatorResets:
     """Moves the earlier poses along with a jump, so that nothing is interpolated across it.
 
-    After a jump in z the ground moves along too, unless the fix's altitude then jumps as well,
-    which means that the height was corrected and the origin stayed.
+    The origin is taken to have jumped, and not the drone, unless the fix then jumps as well, which
+    means that the position was corrected.
     """
 
     def __init__(self, vehicle: Vehicle) -> None:
         self._vehicle = vehicle
-        self._stamp, self._resets, self._altitude = -math.inf, 0, math.nan
+        self._stamp, self._sent_s, self._resets = -math.inf, -math.inf, 0
         self._pose: Sequence[float] = ()
         self._velocity: list[float] | None = None
-        self._height_jump: _HeightJump | None = None
-        self._jumped_at = -math.inf
+        self._fix: _Fix | None = None  # the last before any jump that is unconfirmed
+        self._unconfirmed, self._jumped_at = np.zeros(3), -math.inf
         self.problem = ""
 
-    def add_pose(self, stamp: float, pose: Sequence[float], resets: int) -> None:
-        """Call it before the pose is stored. `resets` is the autopilot's count, if it has one."""
-        elapsed, before, is_announced = stamp - self._stamp, self._pose, resets != self._resets
-        self._stamp, self._pose, self._resets = stamp, pose, resets
+    def add_pose(self, stamp: float, pose: Sequence[float], resets: int, sent_s: float) -> None:
+        """Call it before the pose is stored, with the arguments of VehicleInputs.add_pose."""
+        elapsed, before, is_announced = sent_s - self._sent_s, self._pose, resets != self._resets
+        self._stamp, self._sent_s, self._pose, self._resets = stamp, sent_s, pose, resets
         if not 0 <= stamp - self._jumped_at < _WARN_S:
             self.problem = ""
         if not abs(elapsed) <= _MAX_GAP_S:
@@ -63,18 +63,30 @@ class EstimatorResets:
         if elapsed > _MIN_STEP_S:
             self._velocity = [each / elapsed for each in step]
 
-    def add_altitude(self, stamp: float, altitude: float) -> None:
-        """Takes the fix's, above any datum."""
-        if (jump := self._height_jump) and abs(stamp - jump.at) > _SETTLE_S:
-            # An altitude that is exactly the same, or NaN, wasn't measured.
-            if not 0 < abs(altitude - jump.altitude_before) < abs(jump.metres) / 2:
-                self._vehicle.ground_shift -= jump.metres
-            self._height_jump = None
-        self._altitude = altitude
+    def add_fix(self, stamp: float, place: Sequence[float]) -> None:
+        """Takes latitude, longitude, and an altitude above any datum."""
+        if (jump := self._unconfirmed).any():
+            if abs(stamp - self._jumped_at) < _SETTLE_S:
+                return
+            self._vehicle.origin_shift -= jump * self._jumped_too(place)
+            self._unconfirmed = np.zeros(3)
+        if self._pose:
+            self._fix = _Fix(place, self._pose[:3])
 
     def restart(self) -> None:
-        """Forgets the old origin, after the autopilot has rebooted."""
-        self._vehicle.ground_shift, self._height_jump, self._stamp = 0.0, None, -math.inf
+        """Forgets the old origin, as after the autopilot has rebooted."""
+        self._vehicle.origin_shift, self._unconfirmed = np.zeros(3), np.zeros(3)
+
+    def _jumped_too(self, place: Sequence[float]) -> tuple[bool, bool, bool]:
+        """Whether the fix has followed the pose's jump, for x, y and z."""
+        if (old := self._fix) is None:
+            return True, True, True
+        east, north = Plane((old.place[0], old.place[1])).to_metres(*place[:2])
+        climb, jump = place[2] - old.place[2], self._unconfirmed
+        apart = np.subtract(self._pose[:3], old.position) - (east, north, climb)
+        level = math.hypot(*apart[:2]) < math.hypot(*jump[:2]) / 2
+        # An altitude that is exactly the same, or NaN, wasn't measured.
+        return level, level, not (climb and abs(apart[2]) > abs(jump[2]) / 2)
 
     def _follow(self, jump: list[float], turn: float, speed: float) -> None:
         def moved(pose: np.ndarray) -> np.ndarray:
@@ -82,12 +94,11 @@ class EstimatorResets:
 
         self._vehicle.poses.revise(self._stamp - HISTORY_S, moved)
         if abs(self._pose[2]) < _LANDED_M and speed < _LANDED_SPEED:
-            self._vehicle.ground_shift, self._height_jump = 0.0, None  # a new home, on the ground
+            self.restart()  # a new home, on the ground
             return
-        if abs(jump[2]) > _JUMP_M:
-            self._vehicle.ground_shift += jump[2]
-            earlier = self._height_jump or _HeightJump(0, 0, self._altitude)
-            self._height_jump = earlier._replace(at=self._stamp, metres=earlier.metres + jump[2])
+        shift = np.where(np.abs(jump) > _JUMP_M, jump, 0)  # the fix can't confirm less
+        self._vehicle.origin_shift += shift
+        self._unconfirmed += shift
         self._jumped_at = self._stamp
         self.problem = (
             f"the autopilot's estimator was reset by {math.hypot(*jump):.0f} m and "

@@ -56,6 +56,12 @@ class TimeSeries:
         """Returns the time to the nearest sample, which is infinite if there is none."""
         return abs(self.nearest(stamp, math.inf)[0] - stamp) if self._stamps else math.inf
 
+    def newest(self) -> tuple[float, np.ndarray]:
+        """Raises NoPositionError if the latest sample was rejected."""
+        if self.problem:
+            raise NoPositionError(f"{self._name} {self.problem}")
+        return self.nearest(self._stamps[-1] if self._stamps else 0, math.inf)
+
     def nearest(self, stamp: float, within: float) -> tuple[float, np.ndarray]:
         if not self._stamps:
             raise NoPositionError(f"{self._name} {self.problem or 'has had no message'}")

@@ -54,13 +54,18 @@ class Vehicle:
         self.ranges = TimeSeries("range", history_s=history_s)  # only those that can be believed
         self.charge: float | None = None  # from 0 to 1
         self.altimeter = Altimeter()  # for flat ground, until it is replaced by one with terrain
-        # How far the poses' z has jumped in flight without the drone: add it to any stated ground.
-        self.ground_shift = 0.0
+        # Where the poses' first origin now lies, after it has jumped in flight: x, y and z.
+        self.origin_shift = np.zeros(3)
         # The ground's z under the drone by all but the rangefinder, which is checked against it.
         self.ground_z = 0.0
+        self.position: np.ndarray | None = None  # that went with it, which may have come from TF
         self.problems: dict[str, str] = {}  # by input: what is wrong with it, and the fix
         self.gimbals: dict[int, Gimbal] = {}  # by MAVLink's id
         self.fields_of_view: dict[int, TimeSeries] = {}  # by MAVLink's id of the camera
+
+    @property
+    def ground_shift(self) -> float:
+        return float(self.origin_shift[2])
 
     @property
     def warning(self) -> str:

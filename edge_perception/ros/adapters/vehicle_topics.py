@@ -1,57 +1,95 @@
-"""Reads the pose, fix and range topics into a Vehicle.
+"""Fills a Vehicle from the autopilot that the parameters name."""
 
-The frequent ones are read as bytes, since making rclpy's objects for them takes 1% of a core.
-"""
+import re
+import time
 
-import math
-from collections.abc import Callable
-from typing import Any
-
-from geometry_msgs.msg import PoseStamped
-from sensor_msgs.msg import NavSatFix, Range
-
+from edge_perception.autopilot.inputs import VehicleInputs
+from edge_perception.autopilot.mavlink_source import MavlinkSource
+from edge_perception.autopilot.status import InputStatus, Origin
+from edge_perception.errors import UserError
 from edge_perception.mapping.vehicle import Vehicle
-from edge_perception.ros.adapters.headers import stamp_s
+from edge_perception.parameters.autopilot import AutopilotSettings, BatterySettings
+from edge_perception.ros.adapters import autopilot_topics
+from edge_perception.ros.adapters.polled_topics import PolledTopics
+from edge_perception.ros.adapters.standard_topics import StandardTopics
 from edge_perception.ros.runtime.base_node import BaseNode
-from edge_perception.ros.runtime.rclpy_internals import take_all
-from edge_perception.serialization.cdr import CdrReader
+from edge_perception.system.health import Health
+
+_FIXES = {
+    "topics": "publish it there, or name its topic with the launch argument {}_topic",
+    "px4": "check that the uXRCE-DDS agent runs, and that px4_msgs matches the firmware",
+    "ardupilot": "check that the micro-ROS agent runs, and DDS_ENABLE and DDS_DOMAIN_ID",
+    "mavlink": "check that the link carries our requests to the autopilot",
+}
+_POSE = re.compile(r"(.*)/(?:pose/filtered|vehicle_odometry(?:_v\d+)?)")
+_VERSION = re.compile(r"_v\d+$")
 
 
 class VehicleTopics:
     def __init__(self, node: BaseNode, vehicle: Vehicle) -> None:
-        self._vehicle = vehicle
-        subscribe = node.polled_subscription
-        self._handlers: dict[Any, Callable[[Any], None]] = {
-            subscribe(PoseStamped, "pose", "navigation"): self._on_pose,
-            subscribe(NavSatFix, "fix", "navigation"): self._on_fix,
-        }
-        for subscription in self._handlers:
-            subscription.raw = True
-        self._handlers[subscribe(Range, "range", "navigation")] = self._on_range
+        self._node, self._topics = node, PolledTopics(node)
+        self._settings = settings = node.declare_settings(AutopilotSettings())
+        battery_id = node.declare_settings(BatterySettings()).battery_id
+        self._inputs = inputs = VehicleInputs(vehicle, settings, battery_id)
+        self._origins = self._subscribe()
+        self._status = InputStatus(inputs, self._origins, time.monotonic())
+        self._standard = StandardTopics(node, inputs) if settings.autopilot != "topics" else None
+        self._mavlink = MavlinkSource(inputs, settings) if settings.mavlink_url else None
 
     def read(self) -> None:
-        for subscription, handle in self._handlers.items():
-            for message in take_all(subscription):
-                handle(message)
+        now = self._node.ros_time_ns() / 1e9
+        if self._mavlink:
+            self._mavlink.read(now)
+        self._topics.read(now)
+        if self._standard:
+            self._standard.publish()
 
-    def _on_pose(self, data: bytes) -> None:
-        header = (reader := CdrReader(data)).header()
-        self._vehicle.frame_name = header.frame_id
-        self._vehicle.poses.add(header.stamp_ns / 1e9, *reader.doubles(7))
+    def health(self) -> Health:
+        is_expected = self._settings.autopilot != "topics"
+        if self._settings.autopilot in ("px4", "ardupilot"):
+            self._look_for_missing_topics()
+        health = self._status.health(time.monotonic(), is_expected)
+        if health.warning:
+            self._node.warn(health.warning, about="autopilot")
+        return health
 
-    def _on_range(self, message: Range) -> None:
-        if message.min_range < message.range < message.max_range:
-            self._vehicle.ranges.add(stamp_s(message.header), message.range)
+    def close(self) -> None:
+        if self._mavlink:
+            self._mavlink.close()
 
-    def _on_fix(self, data: bytes) -> None:
-        header = (reader := CdrReader(data)).header()
-        is_negative, _service = reader.uint8() > 127, reader.uint16()
-        place, (_altitude, *covariance) = reader.doubles(2), reader.doubles(10)
-        if is_negative:
-            self._vehicle.fixes.problem = "has a status of no fix"
-        elif place == (0, 0) or not (abs(place[0]) <= 90 and abs(place[1]) <= 180):
-            self._vehicle.fixes.problem = f"has the position {place}, which can't be right"
+    def _subscribe(self) -> dict[str, Origin]:
+        settings, topics, inputs = self._settings, self._topics, self._inputs
+        kind, prefix = settings.autopilot, settings.autopilot_prefix.rstrip("/")
+        if prefix and not re.fullmatch(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", prefix, re.ASCII):
+            raise UserError(f"autopilot_prefix must be a name such as /fmu/out, not {prefix!r:.80}")
+        if kind == "topics":
+            names = autopilot_topics.subscribe_standard(topics, inputs)
+        elif kind == "px4":
+            names = autopilot_topics.subscribe_px4(topics, inputs, prefix or "fmu/out")
+        elif kind == "ardupilot":
+            names = autopilot_topics.subscribe_ardupilot(topics, inputs, prefix or "ap")
+        elif settings.mavlink_url:
+            names = dict.fromkeys(("pose", "fix", "range", "battery"), settings.mavlink_url)
         else:
-            variance, is_known = max(covariance[0], covariance[4]), reader.uint8()
-            error = math.sqrt(variance) if is_known and variance > 0 else 0.0
-            self._vehicle.fixes.add(header.stamp_ns / 1e9, *place, error)
+            raise UserError("autopilot mavlink needs mavlink_url, such as /dev/ttyTHS1:921600")
+        for name, topic in autopilot_topics.subscribe_payload(topics, inputs).items():
+            names[name] = f"{names[name]} or {topic}" if name in names else topic
+        fix = _FIXES[kind]
+        if kind == "topics" and settings.mavlink_url:
+            fix += ", or set autopilot to mavlink"
+        return {name: Origin(at, fix.format(name), kind == "mavlink") for name, at in names.items()}
+
+    def _look_for_missing_topics(self) -> None:
+        """Finds the autopilot's topics under another prefix or version, for a better fix."""
+        node, counts = self._node, self._inputs.counts
+        for name in ("pose", "fix", "battery"):
+            wanted, problem = self._origins[name].name, ""
+            if not counts[name] and not node.count_publishers(wanted):
+                wanted = _VERSION.sub("", wanted)
+                for topic, _ in node.get_topic_names_and_types():
+                    if _VERSION.sub("", topic) == wanted and node.count_publishers(topic):
+                        problem = f"{topic} can't be read: build px4_msgs to match PX4's firmware"
+                    elif (found := _POSE.fullmatch(topic)) and name == "pose" and topic != wanted:
+                        fix = f"if {topic} is this drone's, set autopilot_prefix to {found[1]}"
+                        self._origins[name] = self._origins[name]._replace(fix=fix)
+            self._inputs.report(f"version of {name}", problem)
