@@ -30,6 +30,14 @@ MESH = {
     "drone_id": "Its name on the mesh. The default is the namespace, else the host name.",
     **MEMBER_PARAMETERS,
     "ground_z": "The ground's height in the frame of the pose. The default is 0.",
+    "terrain": "A GeoTIFF or HGT file, or a folder of them. The default is flat ground.",
+    "camera_info_url": "A ROS calibration file, for a camera without camera_info.",
+    "camera_fov_deg": "The horizontal field of view, for a camera without a calibration.",
+    "gimbal": "What turns the camera: none (the default), mavlink, body or enu.",
+    "autopilot": "What gives the pose: topics (the default), px4, ardupilot or mavlink.",
+    "autopilot_prefix": "Where PX4's or ArduPilot's topics are, such as /fmu/out or /ap.",
+    "mavlink_url": "DEVICE:BAUD, udpin:HOST:PORT, udpout:HOST:PORT or tcp:HOST:PORT.",
+    "own_mission": "A name, to start a mission that is kept apart from the swarm's. For replays.",
     "search_area": "A GeoJSON, KML or KMZ file, for while the mission has no area.",
 }
 TOPICS = {  # each has an argument NAME_topic
@@ -38,8 +46,10 @@ TOPICS = {  # each has an argument NAME_topic
     "battery": "sensor_msgs/BatteryState; optional.",
     "range": "sensor_msgs/Range, from a rangefinder that looks down; optional.",
     "gimbal_orientation": "geometry_msgs/QuaternionStamped; see the parameter gimbal.",
+    "gimbal_attitude": "mavros_msgs/GimbalDeviceAttitudeStatus, for gimbal:=mavlink.",
 }
 BOTH = {
+    "cameras": "The names of several cameras, with commas. params_file describes each.",
     "key_file": "This drone's file from `edge-perception keys`. Without it the mesh is open.",
     "class_aliases": "Labels that count as another class, such as hiker=person.",
     "camera_pitch_deg": "0, the default, looks forward, and 90 straight down.",

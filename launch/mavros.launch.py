@@ -1,18 +1,16 @@
 """A drone whose autopilot is behind MAVROS. Takes drone.launch.py's arguments."""
 
-from pathlib import Path
-
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription
-from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch.actions import DeclareLaunchArgument
 from launch.substitutions import LaunchConfiguration
 
-from edge_perception.ros.launch_support import declare_arguments
+from edge_perception.ros.launch_support import declare_arguments, include_drone
 
 TOPICS = {
     "pose_topic": "local_position/pose",
     "fix_topic": "global_position/global",
     "battery_topic": "battery",
+    "gimbal_attitude_topic": "gimbal_control/device/attitude_status",
 }
 
 
@@ -22,5 +20,4 @@ def generate_launch_description():
         DeclareLaunchArgument(name, default_value=[LaunchConfiguration("mavros"), f"/{topic}"])
         for name, topic in TOPICS.items()
     ]
-    drone = PythonLaunchDescriptionSource(str(Path(__file__).with_name("drone.launch.py")))
-    return LaunchDescription([*mavros, *topics, IncludeLaunchDescription(drone)])
+    return LaunchDescription([*mavros, *topics, include_drone(__file__)])

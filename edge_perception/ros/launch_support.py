@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
-from launch.actions import DeclareLaunchArgument
+from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription
+from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import Parameter
@@ -25,8 +26,9 @@ PROCESS_ARGUMENTS = {
     "log_level": ("info", "debug, info, warn, error or fatal."),
 }
 _TYPES = {"use_sim_time": bool}  # the nodes parse the others themselves, from text
+_AUTOPILOTS = "ardupilot", "mavlink", "mavros", "px4"
 _LAUNCH_FILES = {
-    f"{name}.launch.py" for name in ("drone", "ground_station", "mavros", "replay", "swarm")
+    f"{name}.launch.py" for name in ("drone", "ground_station", "replay", "swarm", *_AUTOPILOTS)
 }
 # By all of our files so far, since one that includes another passes its own arguments on.
 _declared: set[str] = set()
@@ -45,6 +47,12 @@ def declare_arguments(arguments: Mapping[str, tuple[str | None, str]]) -> list:
 def declare_parameters(descriptions: Mapping[str, str]) -> list:
     """Declares an argument for each parameter. It is empty, so that params_file can set it."""
     return declare_arguments({name: ("", text) for name, text in descriptions.items()})
+
+
+def include_drone(beside: str) -> IncludeLaunchDescription:
+    """Includes the drone.launch.py that lies beside a file. Earlier defaults replace its own."""
+    drone = Path(beside).with_name("drone.launch.py")
+    return IncludeLaunchDescription(PythonLaunchDescriptionSource(str(drone)))
 
 
 def warn_of_unknown_arguments(given: Mapping[str, str]) -> None:
