@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from msgspec.structs import replace
 
 from edge_perception import ipc
+from edge_perception.agent.drone_cameras import DETECTOR_SILENT_AFTER_S, DroneCamera, member_status
 from edge_perception.agent.inference_service import InferenceService
 from edge_perception.agent.map_service import MapService
 from edge_perception.agent.member import MemberContext, MeshMember
@@ -16,10 +17,12 @@ from edge_perception.errors import BadFrameError, joined
 from edge_perception.imaging.labels import aliased
 from edge_perception.mapping.drone_search import DroneSearch
 from edge_perception.mapping.fusion import Target
-from edge_perception.mapping.locator import DetectionLocator, GetCalibration, StampedDetections
+from edge_perception.mapping.locator import StampedDetections
 from edge_perception.mapping.planning.local_positions import Located, located_peers, located_targets
 from edge_perception.mapping.search import MissionSearch
 from edge_perception.mapping.store import Mission
+from edge_perception.mapping.terrain.altimeter import Altimeter
+from edge_perception.mapping.vehicle import Vehicle
 from edge_perception.mesh import protocol
 from edge_perception.mesh.boxes import encode_peer_boxes
 from edge_perception.mesh.fragments import LinkSample
@@ -31,13 +34,14 @@ from edge_perception.parameters.declaration import updated
 from edge_perception.parameters.mapping import LocationSettings, MapSettings, MountSettings
 from edge_perception.parameters.mesh import MetricsSettings, SelectorSettings, ServerSettings
 from edge_perception.parameters.search import AreaSettings, PlannerSettings
+from edge_perception.parameters.terrain import TerrainSettings
+from edge_perception.system.camera_health import health_of_cameras
 from edge_perception.system.event_loop import every
 from edge_perception.system.health import Health
 
 LOCATE_PERIOD_S = 0.1
 _STATUS_PERIOD_S, _CAMERA_STATE_PERIOD_S = 0.2, 0.5
-_DETECTOR_SILENT_AFTER_S, _PEER_SILENT_AFTER_S = 3.0, 10.0
-_MAX_ANNOUNCED_CLASSES = 10  # to save airtime; a drone with more still checks its peers
+_PEER_SILENT_AFTER_S = 10.0
 
 
 class OffloadingSettings(NamedTuple):  # the parameters of offload_selector
@@ -52,11 +56,15 @@ class MappingSettings(NamedTuple):  # those of peer_exchange
     map: MapSettings = MapSettings()
     area: AreaSettings = AreaSettings()
     planner: PlannerSettings = PlannerSettings()
+    terrain: TerrainSettings = TerrainSettings()
+    cameras: Mapping[str, Mapping[str, Any]] = {"": {}}  # each one's own values, by its name
 
 
 class MapOutputs(Protocol):
     def ros_time_ns(self) -> int:
         """The present on the clock that stamps frames and poses, which may be simulated."""
+
+    def send_camera_state(self, camera: str, state: ipc.CameraState) -> None: ...
 
     def publish_targets(self, mission: Mission, targets: list[Target], now: float) -> None: ...
 
@@ -87,7 +95,13 @@ class MeshAgent(MeshMember):
             self._features = FeatureExtractor(offloading.server.full_model, self.log.say)
         self._shares_thumbnails = mapping.location.thumbnails and not self._features
 
-        self.locator = DetectionLocator(mapping.location, mapping.mount)
+        self.vehicle, common = Vehicle(), (mapping.location, mapping.mount)
+        self.vehicle.altimeter = Altimeter.for_flight(mapping.terrain)
+        self.cameras = {
+            name: DroneCamera(name, own_values, common, self.vehicle, loop.time)
+            for name, own_values in mapping.cameras.items()
+        }
+        first, *others = (each.locator.navigation for each in self.cameras.values())
         confirm_after_s = mapping.location.confirm_after_ms / 1e3
         self.map = MapService(self, mapping.map, outputs.publish_targets, confirm_after_s)
         self.map.synchronizer.on_boxes = outputs.publish_peer_boxes
@@ -95,13 +109,13 @@ class MeshAgent(MeshMember):
         self.search = SearchService(self, self.map, (mapping.map, mapping.area), is_station=False)
         self.own_search = DroneSearch(
             self.search.search,
-            self.locator.navigation,
+            first,
             mapping.planner,
             lambda: self.map.synchronizer.map.all(),
         )
-        self.search.before_tick = self._plan
-        self._outputs, self._mount = outputs, mapping.mount
-        self._get_calibration: GetCalibration | None = None
+        for navigation in others:
+            self.own_search.add_camera(navigation)
+        self.search.before_tick, self._outputs = self._plan, outputs
 
         features_of = self._features.hash if self._features else ""
         ranking = ServerRanking(offloading.selector, features_of, own_id)
@@ -112,14 +126,15 @@ class MeshAgent(MeshMember):
             self.inference = InferenceService(self, offloading.server, self._send, own_id)
             self.offload.add_server(own_id, self.transport.name, own=True)
 
-        self._detector, self._detector_at = ipc.DetectorStatus(), -math.inf
         self._detector_metrics, self._detector_metrics_at = ipc.DetectorMetrics(), -math.inf
         self._metrics_url = serve_metrics(self, offloading.metrics, "mesh", self.metric_samples)
         if self.rollouts:
             self.rollouts.connect_detector(send_to_onboard)
 
         def send_camera_state() -> None:
-            send_to_onboard(self.locator.camera_state(outputs.ros_time_ns() / 1e9))
+            for name, camera in self.cameras.items():
+                state = camera.locator.camera_state(outputs.ros_time_ns() / 1e9)
+                outputs.send_camera_state(name, state)
 
         every(loop, TICK_S, self.offload.tick)
         every(loop, _STATUS_PERIOD_S, self._update_status)
@@ -146,10 +161,6 @@ class MeshAgent(MeshMember):
         except BadFrameError as error:
             self.log.warn(f"a frame for the server was dropped: {error}", about="keyframe")
 
-    def on_detector_status(self, status: ipc.DetectorStatus) -> None:
-        if status.width and status.height:
-            self._detector, self._detector_at = status, self.loop.time()
-
     def on_detector_metrics(self, metrics: ipc.DetectorMetrics) -> None:
         self._detector_metrics, self._detector_metrics_at = metrics, self.loop.time()
 
@@ -160,23 +171,21 @@ class MeshAgent(MeshMember):
         except protocol.BadMessageError as error:
             self.log.warn(f"a target's picture was dropped: {error}", about="thumbnail")
 
-    def on_looks(self, looks: ipc.ModelLooks) -> None:
-        # With other camera angles than the detector's, nothing that it finds gets a position.
-        is_agreed = self._detector.mount in ("", str(self._mount))
-        self.own_search.add_looks(looks if is_agreed else replace(looks, stamps_s=(), regions=()))
+    def on_looks(self, looks: ipc.ModelLooks, camera: str = "") -> None:
+        number = list(self.cameras).index(camera)
+        self.own_search.add_looks(self.cameras[camera].trusted(looks), number)
 
     def on_battery(self, charge: float | None) -> None:
         self.own_search.charge = charge
         if self.inference and charge is not None:
             self.inference.server.charge = charge
 
-    def locate(self, newest: StampedDetections | None, get_calibration: GetCalibration) -> None:
-        """Puts detections on the map. Call it every LOCATE_PERIOD_S, with any that have come."""
+    def locate(self, newest: StampedDetections | None, camera: str = "") -> None:
+        """Puts a camera's detections on the map. Call it every LOCATE_PERIOD_S, even with none."""
         now, synchronizer = self.loop.time(), self.map.synchronizer
-        self._get_calibration = get_calibration
-        if newest:
+        if newest and camera == next(iter(self.cameras)):  # peers can't tell frames apart
             synchronizer.share_boxes(encode_peer_boxes(newest.detections))
-        sightings = self.locator.update(newest, self._live_detector(), get_calibration, now)
+        sightings = self.cameras[camera].locate(newest)
         # Aliases apply here, so that every member fuses the same records in the same way.
         aliases = self.offload.aliases
         named = [each._replace(label=aliased(each.label, aliases)) for each in sightings]
@@ -184,10 +193,11 @@ class MeshAgent(MeshMember):
 
     def set_parameters(self, values: Mapping[str, Any]) -> None:
         """Applies those that can change while running, or raises UserError. For any thread."""
-        ranking, navigation = self.offload.ranking, self.locator.navigation
+        ranking = self.offload.ranking
         self.own_search.settings = updated(self.own_search.settings, values)
         ranking.settings = updated(ranking.settings, values)
-        navigation.settings = updated(navigation.settings, values)
+        for navigation in (each.locator.navigation for each in self.cameras.values()):
+            navigation.settings = updated(navigation.settings, values)
 
     def health(self) -> Health:
         ranking = self.offload.ranking
@@ -198,15 +208,28 @@ class MeshAgent(MeshMember):
         return Health.merged(super().health(), offload, serving)
 
     def map_health(self) -> Health:
-        why = f"no positions: {self.locator.problem}" if self.locator.problem else ""
         if mismatch := self._class_mismatch():
             self.log.warn(mismatch, about="classes of peers")
-        own = Health({"positions": why or "ok"}, warning=joined(why, mismatch))
-        return Health.merged(self.map.health(), own, self.search.health(), self.own_search.health())
+        return Health.merged(
+            self.map.health(),
+            self.vehicle.altimeter.health(),
+            health_of_cameras(self.camera_health()),
+            Health({}, warning=mismatch),
+            self.search.health(),
+            self.own_search.health(),
+        )
+
+    def camera_health(self) -> dict[str, Health]:
+        by_number = enumerate(self.cameras.items())
+        return {
+            name: Health.merged(camera.health(), self.own_search.camera_health(number))
+            for number, (name, camera) in by_number
+        }
 
     def close(self) -> None:
         self.map.close()
         self.search.close()
+        self.vehicle.altimeter.close()
         if self.inference:
             self.inference.pool.close()
         super().close()
@@ -221,14 +244,14 @@ class MeshAgent(MeshMember):
         own, now = self.own_search, self.loop.time()
         if own.search is not search:
             own.switch_to(search)
-        if self._get_calibration:
-            own.update(self._get_calibration)
+        own.update(*(each.get_calibration for each in self.cameras.values()))
         peers = located_peers(search.roster, self.map.synchronizer.peers.values(), now)
         self._outputs.publish_plan(own, peers, located_targets(self.map.targets, now))
 
     def _class_mismatch(self) -> str:
         """Names a drone that has none of our classes, so that no targets merge with its own."""
-        own, now = set(self._detector.classes), self.loop.time()
+        own = {name for each in self.cameras.values() for name in each.detector.classes}
+        now = self.loop.time()
         for heard_at, peer in self.map.synchronizer.peers.values():
             is_comparable = own and peer.classes and now - heard_at < _PEER_SILENT_AFTER_S
             if is_comparable and own.isdisjoint(peer.classes):
@@ -236,26 +259,11 @@ class MeshAgent(MeshMember):
                 return f"no class is shared with {theirs}; see class_aliases"
         return ""
 
-    def _live_detector(self) -> ipc.DetectorStatus | None:
-        is_live = self.loop.time() - self._detector_at < _DETECTOR_SILENT_AFTER_S
-        return self._detector if is_live else None
-
     def _update_status(self) -> None:
         """Renews what the swarm is told about this drone."""
-        synchronizer, ranking, locator = self.map.synchronizer, self.offload.ranking, self.locator
-        status = protocol.MemberStatus("", drone=True, no_position=locator.problem)
-        if locator.position:
-            status = status.at(*locator.position)
-        if detector := self._live_detector():
-            status = replace(
-                status,
-                model=detector.model,
-                model_hash=detector.model_hash,
-                rung=detector.rung,
-                latency_ms=detector.latency_ms,
-                degraded=joined(detector.degraded, self.offload.degraded, locator.degraded),
-                classes=detector.classes if len(detector.classes) <= _MAX_ANNOUNCED_CLASSES else (),
-            )
+        synchronizer, ranking = self.map.synchronizer, self.offload.ranking
+        degraded = joined(self.offload.degraded, self.vehicle.warning)
+        status = member_status(self.cameras.values(), degraded)
         if server := ranking.chosen:
             trip_ms, loss = round(server.link.round_trip * 1e3), round(server.link.loss, 2)
             status = replace(status, server=server.name, round_trip_ms=trip_ms, loss=loss)
@@ -267,7 +275,7 @@ class MeshAgent(MeshMember):
 
     def metric_samples(self) -> Iterator[readings.MetricSample]:
         # A detector that died while paused must not go on silencing the alert that it is silent.
-        is_live = self.loop.time() - self._detector_metrics_at < _DETECTOR_SILENT_AFTER_S
+        is_live = self.loop.time() - self._detector_metrics_at < DETECTOR_SILENT_AFTER_S
         for sample in readings.detector_samples(self._detector_metrics):
             yield sample if is_live or sample.name != "paused" else sample._replace(value=0)
         yield from readings.offload_samples(self.offload, self.loop.time())

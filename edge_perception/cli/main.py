@@ -14,6 +14,7 @@ from edge_perception.api import log
 from edge_perception.cli import keys, model, targets
 from edge_perception.cli.area import area
 from edge_perception.cli.bench import STUDIES_HELP, bench
+from edge_perception.cli.console import console
 from edge_perception.cli.demo import demo
 from edge_perception.cli.detect import detect
 from edge_perception.cli.distill import distill
@@ -35,7 +36,7 @@ app = typer.Typer(
 app.command()(area)
 app.command(epilog=STUDIES_HELP)(bench)
 _COMMANDS = demo, detect, distill, doctor, ground_station, mesh, onboard, play, rollout, simulate
-for command in (*_COMMANDS, simulate_search):
+for command in (console, *_COMMANDS, simulate_search):
     app.command()(command)
 app.add_typer(keys.app, name="keys")
 app.add_typer(model.app, name="model")

@@ -13,8 +13,9 @@ from edge_perception.errors import UserError
 from edge_perception.imaging.camera import CameraCalibration, angle_between
 from edge_perception.imaging.detections import Detections
 from edge_perception.ipc import FORWARD_COSINE, CameraState, DetectorStatus
-from edge_perception.mapping.geolocation import MIN_DEPRESSION_DEG, Sighting, geolocate
+from edge_perception.mapping.geolocation import Sighting, geolocate
 from edge_perception.mapping.navigation import Navigation, Viewpoint
+from edge_perception.mapping.terrain.rays import MIN_DEPRESSION_DEG
 from edge_perception.mapping.time_series import NoPositionError
 from edge_perception.mapping.vehicle import Vehicle
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
@@ -23,8 +24,9 @@ _SILENT_AFTER_S = 3.0
 _NO_POSITION = (math.nan,) * 4
 _STILL_M, _STILL_ANGLE = 1.0, math.radians(10)  # beyond the error of its position
 
-# Takes the frames' size, if that is known, and raises UserError if there is no calibration.
-GetCalibration = Callable[[tuple[int, int] | None], CameraCalibration]
+# Takes the frames' size, if that is known, and a frame's stamp, for a zoom lens. It raises
+# UserError if there is no calibration.
+GetCalibration = Callable[[tuple[int, int] | None, float], CameraCalibration]
 
 
 class StampedDetections(NamedTuple):
@@ -89,12 +91,14 @@ class DetectionLocator:
         self, due: StampedDetections, detector: DetectorStatus | None, calibration: GetCalibration
     ) -> list[Sighting]:
         if detector and detector.mount not in ("", str(self._mount)):
-            raise UserError("detector has other camera angles; set them under /** for both")
+            raise UserError(
+                "detector has other camera angles; set them and camera_tf under /** for both"
+            )
         view = self.navigation.viewpoint(due.stamp_s)
         self.position = view.latitude, view.longitude
         if detector and detector.repeats_from_s < due.stamp_s < detector.repeats_until_s:
             view = self._view_of_repeated_picture(detector.repeats_from_s, view)
-        camera = calibration((detector.width, detector.height) if detector else None)
+        camera = calibration((detector.width, detector.height) if detector else None, due.stamp_s)
         with np.errstate(all="ignore"):
             sightings = geolocate(due.detections, camera, view)
         if len(due.detections) and not sightings:

@@ -1,7 +1,6 @@
 """Decides at which exit a model stops for a frame."""
 
 import math
-from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
@@ -12,8 +11,7 @@ from edge_perception.imaging.tiling import ObservedTiles
 from edge_perception.inference.runner import ExitResult, Runner
 from edge_perception.perception.early_exit_gate import EarlyExitGate
 from edge_perception.perception.effort import FULL_EFFORT, Effort
-
-_RECENT_RUNS, _FULL_RUNS = 16, 60
+from edge_perception.perception.stage_timer import StageTimer
 
 
 class ExitReason(Enum):
@@ -62,32 +60,19 @@ class InferenceResult:
 
 
 class ExitPolicy:
-    """Runs a model exit by exit, times it, and stops when it is sure or out of time."""
+    """Runs a model on one camera's frames, exit by exit, until it is sure or out of time."""
 
     def __init__(self, runner: Runner, clock: Callable[[], float]) -> None:
-        self.runner = runner
-        self.fastest = math.inf  # the first exit's best time: the model's speed when undisturbed
+        self.runner, self.clock = runner, clock
+        self.timer = StageTimer(runner, clock)
         self.smaller: dict[float, Runner] = {}  # the same model, by the scale of its input
-        self.whole_runs: deque[float] = deque(maxlen=_FULL_RUNS)  # seconds to the final exit
-        self._clock = clock
-        self._recent: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_RECENT_RUNS))
-        self._expected: dict[int, float] = {}
         self._last_final = -math.inf
-        self._timed_on = runner.engine
         self._gate = EarlyExitGate()
         self._epoch = -1
 
-    def expected(self, depth: int) -> float:
-        """Returns the seconds that one unit of an exit's work will probably stay under."""
-        return self._expected.get(depth, 0.0)
-
-    def expected_after(self, result: ExitResult) -> float:
-        """Returns the seconds that the next exit will probably need."""
-        return self.expected(result.depth + 1) * result.next_work
-
     def warm_up(self) -> None:
         """Learns the stages' times before the first frame."""
-        for _ in self._timed(self.runner.batch_exits([self.runner.blank_frame()], None, ())):
+        for _ in self.timer.timed(self.runner.batch_exits([self.runner.blank_frame()], None, ())):
             pass
 
     def run(self, job: InferenceJob) -> Iterator[InferenceResult]:
@@ -99,7 +84,8 @@ class ExitPolicy:
             self._gate.reset()
         due, early = job.due, None
         runner = self.smaller.get(job.effort.input_scale, self.runner)
-        for (result,) in self._timed(runner.batch_exits([job.frame], job.threshold, job.classes)):
+        exits = runner.batch_exits([job.frame], job.threshold, job.classes)
+        for (result,) in self.timer.timed(exits):
             if result.final:
                 self._last_final = job.arrival
                 yield InferenceResult(job, result, ExitReason.of_final_exit(result, run_to_final))
@@ -111,27 +97,8 @@ class ExitPolicy:
                 reason = ExitReason.KNOWN if result.has_uncertain_detections else ExitReason.SURE
                 yield InferenceResult(job, resolved, reason)
                 return
-            if due is not None and self._clock() + self.expected_after(result) > due:
+            if due is not None and self.clock() + self.timer.expected_after(result) > due:
                 yield InferenceResult(job, result, ExitReason.DEADLINE)
                 if not run_to_final:
                     return
                 due = None
-
-    def _timed(self, exits: Iterator[list[ExitResult]]) -> Iterator[list[ExitResult]]:
-        start, whole, work = self._clock(), 0.0, 1
-        for depth, results in enumerate(exits):
-            seconds = self._clock() - start
-            whole += seconds
-            if depth == len(self.runner.bundle.stages) - 1:
-                self.whole_runs.append(whole)
-            if self.runner.engine != self._timed_on:
-                self._timed_on, self.fastest = self.runner.engine, seconds
-                self._recent.clear()
-            if work:
-                recent = self._recent[depth]
-                recent.append(seconds / work)
-                self._expected[depth] = sorted(recent)[(len(recent) - 1) * 7 // 8]
-            if depth == 0:
-                self.fastest = min(self.fastest, seconds)
-            yield results
-            start, work = self._clock(), results[0].next_work

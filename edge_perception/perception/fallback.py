@@ -15,8 +15,7 @@ from edge_perception.imaging.labels import matching_index
 from edge_perception.inference.bundle import Bundle
 from edge_perception.perception.exit_policy import ExitPolicy, InferenceResult
 from edge_perception.perception.scheduler import Answer, DeadlineScheduler
-from edge_perception.perception.workers import ThreadWorker
-from edge_perception.system.threads import FALLBACK_THREAD_NAME
+from edge_perception.perception.workers import ModelWorker
 
 _MAX_LATE_RESULT_MS = 5000.0  # for how long the tracker carries the slow model's results
 _MIN_ENGAGED_S = 10.0  # after the last late result, so that the models don't keep taking turns
@@ -32,12 +31,12 @@ class FallbackScheduler:
     """
 
     def __init__(
-        self, main: DeadlineScheduler, clock: Callable[[], float], wake: Callable[[], None]
+        self, main: DeadlineScheduler, worker: ModelWorker, clock: Callable[[], float]
     ) -> None:
-        self.worker = ThreadWorker(wake, FALLBACK_THREAD_NAME)
+        """`worker` runs the small model."""
         self.is_engaged = False
         self._main = main
-        self._small = DeadlineScheduler(self.worker, main.settings, clock, main.ids)
+        self._small = DeadlineScheduler(worker, main.settings, clock, main.ids)
         self._planned_for: tuple[object, ...] = ()
         self._labels: dict[str, str] = {}  # the slow model's label, by the small one's
         self._engaged_until = -math.inf
@@ -77,8 +76,8 @@ class FallbackScheduler:
             return late
         why = "is too slow here" if self.is_engaged else "has no result yet"
         cause = f"{slow.runner.bundle.name} {why}"
-        if (small := self.worker.policy) and self._plan(slow, small):
-            self._small.effort = self._main.effort
+        if (small := self._small.worker.policy) and self._plan(slow, small):
+            self._small.effort, self._small.wait_until = self._main.effort, self._main.wait_until
             fresh = self._small.answer(frame, arrival, dropped)
             if fresh.detections is not None:
                 classes = ", ".join(dict.fromkeys(self._labels.values()))
@@ -99,7 +98,7 @@ class FallbackScheduler:
             self._waiting_since = math.inf
             return late.result_age > limit
         self._waiting_since = min(self._waiting_since, arrival)
-        return max(arrival - self._waiting_since, _RUNS_PER_AGE * slow.fastest) > limit
+        return max(arrival - self._waiting_since, _RUNS_PER_AGE * slow.timer.fastest) > limit
 
     def _plan(self, slow: ExitPolicy, small: ExitPolicy) -> bool:
         """Gives the small model those of the wanted classes that it has. False if it has none."""

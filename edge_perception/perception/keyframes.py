@@ -14,9 +14,9 @@ from edge_perception.imaging.region import MIN_DETECTABLE_PIXELS, Region
 from edge_perception.ipc import Keyframe, KeyframeRequest
 from edge_perception.mesh.boxes import encode_request_boxes
 from edge_perception.mesh.protocol import MAX_PAYLOAD_BYTES, Labels
+from edge_perception.perception.keyframe_requests import KeyframeRequests
 from edge_perception.perception.remote_fusion import RemoteResultFusion, SentKeyframe
 
-_REQUEST_VALID_FOR_S = 0.6
 _TINY = 1.5 * MIN_DETECTABLE_PIXELS  # pixels in the picture that the model gets
 _MAX_ZOOM = 2  # a crop is enlarged by no more than this
 _MAX_SIDE = 4096
@@ -25,36 +25,26 @@ _MAX_SIDE = 4096
 class KeyframeEncoder:
     """Picks the frame, and the part of it, that goes to the full model. Not thread-safe."""
 
-    def __init__(self, fusion: RemoteResultFusion) -> None:
-        self._fusion = fusion
-        self._request, self._requested_at = KeyframeRequest(), -math.inf
-        self._sent_serial, self._sent_at = 0, -math.inf
+    def __init__(
+        self, fusion: RemoteResultFusion, requests: KeyframeRequests, camera: int = 0
+    ) -> None:
+        self._fusion, self._requests, self._camera = fusion, requests, camera
         self._cropped_at: dict[int, float] = {}
         self._crop_next = False
         # A result for an earlier run of this process matches none of them.
         self._tickets = itertools.count(random.SystemRandom().getrandbits(48))
 
-    def set_request(self, request: KeyframeRequest, now: float) -> None:
-        self._request, self._requested_at = request, now
-
-    def degraded(self, now: float) -> str:
-        return self._request.degraded if now - self._requested_at <= _REQUEST_VALID_FOR_S else ""
-
     def encode_if_due(
         self, frame: Frame, arrival: float, found: Detections, labels: Labels, quality: float
     ) -> Keyframe | None:
         """Encodes the frame that has just been answered. The caller sets its age and trace."""
-        request = self._request
-        if not request.serial or arrival - self._requested_at > _REQUEST_VALID_FOR_S:
+        if not (request := self._requests.open_to(self._camera, arrival)):
             return None
-        # A request that is still repeated long after it was answered has lost its keyframe.
-        may_be_on_its_way = self._requested_at - self._sent_at < _REQUEST_VALID_FOR_S
-        if request.serial == self._sent_serial and may_be_on_its_way:
+        since_last = arrival - self._requests.served_at[self._camera]
+        if not self._fusion.wants_second_opinion and since_last < request.sure_after_s:
             return None
-        if not self._fusion.wants_second_opinion and arrival - self._sent_at < request.sure_after_s:
-            return None
-        self._sent_serial, self._sent_at = request.serial, arrival
-        region = self._region(frame, found, arrival)
+        self._requests.mark_served(self._camera, arrival)
+        region = self._region(request, frame, found, arrival)
         picture = region.picture(frame)
         settings = cv2.IMWRITE_JPEG_QUALITY, min(request.jpeg_quality, 100)
         jpeg = cv2.imencode(".jpg", picture, settings)[1].tobytes()
@@ -69,9 +59,11 @@ class KeyframeEncoder:
         rows = np.column_stack([region.to_fractions(onboard.boxes), indexes])
         return replace(keyframe, onboard=encode_request_boxes(rows))
 
-    def _region(self, frame: Frame, found: Detections, now: float) -> Region:
+    def _region(
+        self, request: KeyframeRequest, frame: Frame, found: Detections, now: float
+    ) -> Region:
         """Chooses the whole frame or, every other time, a crop around a tiny object."""
-        request, size = self._request, np.array(frame.size)
+        size = np.array(frame.size)
         sides = sorted(min(max(side, 2), _MAX_SIDE) for side in (request.width, request.height))
         input_size = np.array(sides[:: -1 if size[0] >= size[1] else 1])
         zoom = min(float((input_size / size).min()), _MAX_ZOOM) * min(request.scale, 1)

@@ -97,6 +97,13 @@ def policy_for(
     return TilePolicy(runner, clock, settings) if settings.tiles else ExitPolicy(runner, clock)
 
 
+def policy_sharing(loaded: ExitPolicy, settings: DetectorSettings) -> ExitPolicy:
+    """Returns a camera's own policy for a model that is loaded and timed already."""
+    policy = policy_for(loaded.runner, settings, loaded.clock)
+    policy.timer, policy.smaller = loaded.timer, loaded.smaller
+    return policy
+
+
 def thumbnail_pixels(settings: DetectorSettings) -> int:
     return _TILED_THUMBNAIL_PIXELS if settings.tiles else THUMBNAIL_PIXELS
 

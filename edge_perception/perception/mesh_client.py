@@ -1,5 +1,6 @@
-"""The onboard process's side of its exchange with the `mesh` process."""
+"""One camera's side of the exchange with the `mesh` process."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Protocol, TypeVar
@@ -18,6 +19,7 @@ from edge_perception.ipc import (
     TrackThumbnail,
 )
 from edge_perception.mesh.protocol import BadMessageError, Labels
+from edge_perception.perception.keyframe_requests import KeyframeRequests
 from edge_perception.perception.keyframes import KeyframeEncoder
 from edge_perception.perception.remote_fusion import RemoteResultFusion
 from edge_perception.perception.thumbnails import ThumbnailCutter
@@ -45,20 +47,21 @@ class MeshClient:
         self,
         channel: MeshChannel,
         fusion: RemoteResultFusion,
+        requests: KeyframeRequests,
+        camera: int,
         log: Logger,
         clock: Callable[[], float],
     ) -> None:
-        self.server_lost = False  # from losing a server until any server answers
         self.camera = CameraState()
         self._channel, self._fusion, self._log, self._clock = channel, fusion, log, clock
-        self._keyframes, self._thumbnails = KeyframeEncoder(fusion), ThumbnailCutter()
-        self._camera_at = self._status_at = 0.0
+        self._requests, self._keyframes = requests, KeyframeEncoder(fusion, requests, camera)
+        self._thumbnails = ThumbnailCutter()
+        self._camera_at, self._status_at = -math.inf, 0.0
         self._urgent_status: tuple[float, ...] = ()  # the fields whose change is sent at once
 
     def read_keyframe_requests(self) -> None:
         for request in self._channel.receive(KeyframeRequest):
-            self._keyframes.set_request(request, self._clock())
-            self.server_lost |= bool(request.degraded)
+            self._requests.add(request, self._clock())
 
     def read_camera_state(self) -> None:
         for state in self._channel.receive(CameraState):
@@ -67,14 +70,17 @@ class MeshClient:
     def add_remote_result(self, result: RemoteResult) -> None:
         try:
             if self._fusion.receive(result):
-                self.server_lost = False
+                self._requests.server_lost = False
         except BadMessageError as error:
             self._log.warn(f"a server's result was dropped: {error}", about="remote result")
 
+    def has_camera_state(self, now: float) -> bool:
+        return now - self._camera_at < _CAMERA_STATE_VALID_FOR_S
+
     def degraded(self, now: float) -> str:
         """Why the mesh process says that quality is lowered: a lost server, or a lost position."""
-        is_fresh = now - self._camera_at < _CAMERA_STATE_VALID_FOR_S
-        return joined(self._keyframes.degraded(now), self.camera.degraded if is_fresh else "")
+        is_fresh = self.has_camera_state(now)
+        return joined(self._requests.degraded(now), self.camera.degraded if is_fresh else "")
 
     def send_keyframe_if_due(
         self, received: ReceivedFrame, found: Detections, labels: Labels, quality: float

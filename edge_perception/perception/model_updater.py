@@ -179,7 +179,7 @@ class ModelUpdater:
             self._candidate = self._loading.submit(self._validate_and_load, manifest, limit_ms)
 
     def _limit_ms(self, manifest: RolloutManifest) -> float:
-        present_ms = statistics.median(self._host.policy.whole_runs.copy() or [0]) * 1e3
+        present_ms = statistics.median(self._host.policy.timer.whole_runs.copy() or [0]) * 1e3
         return manifest.max_latency_ms or max(self._host.budget_ms(), _MAX_SLOWDOWN * present_ms)
 
     def _validate_and_load(
@@ -210,7 +210,7 @@ class ModelUpdater:
             self._swap(policy)
 
     def _evaluate_trial(self, trial: _Trial) -> None:
-        runs = self._host.policy.whole_runs.copy()
+        runs = self._host.policy.timer.whole_runs.copy()
         if why := self._fault(trial.limit_ms, quantile=0.5):
             self._refuse(FAIL, why)
         elif len(runs) >= _TRIAL_RUNS:
@@ -227,7 +227,7 @@ class ModelUpdater:
         failures, why = self._host.failures()
         if failures >= _MAX_FAILURES_IN_A_ROW:
             return f"it failed: {why}"
-        runs = sorted(self._host.policy.whole_runs.copy())
+        runs = sorted(self._host.policy.timer.whole_runs.copy())
         if len(runs) >= _TRIAL_RUNS and (ms := runs[int(len(runs) * quantile)] * 1e3) > limit_ms:
             return _too_slow(ms, limit_ms)
         return ""
@@ -266,7 +266,7 @@ class ModelUpdater:
                 self._update(detail=f"the earlier model no longer loads: {one_line(error, 200)}")
 
     def _swap(self, policy: ExitPolicy) -> None:
-        policy.whole_runs.clear()
+        policy.timer.whole_runs.clear()
         self._host.swap(policy)
 
     def _update(self, **changes: Any) -> None:

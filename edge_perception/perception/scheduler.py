@@ -24,6 +24,7 @@ _RESERVE_SHARE, _MAX_RESERVE = 0.2, 0.02
 _SHORTER_WAIT_SHARE = 0.6  # of the usual wait
 _SHARE_BEFORE_FLOW = 0.75  # of the wait
 _MAX_PERIODS = 1.5  # after two, the next frame would be overtaken
+_SILENT_AFTER_PERIODS = 2.5
 _RECENT_FRAMES = 15
 _FINAL_DEPTH = 1000  # so that one model's final exit can overrule another's
 
@@ -61,8 +62,8 @@ class Answer:
 class DeadlineScheduler:
     """Gives each frame to the model, and lets the tracker answer if the result isn't in time.
 
-    `worker`, `effort` and `settings`, whose classes are model labels, can be replaced between
-    frames. Not thread-safe.
+    `worker`, `effort`, `wait_until` and `settings`, whose classes are model labels, can be replaced
+    between frames. Not thread-safe.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class DeadlineScheduler:
         ids: Iterator[int] | None = None,
     ) -> None:
         self.settings, self.effort = settings, Effort(tracked_share=settings.tracked_share)
+        self.wait_until = math.inf  # any longer, and another camera's frame would be late
         self._skips = 0.0  # frames that may go without a run
         self.worker = worker
         self._clock = clock
@@ -91,6 +93,14 @@ class DeadlineScheduler:
     def model_budget(self) -> float:
         """Returns the seconds that a frame can wait without being late, or delaying the next."""
         return min(self._wait_limit(), self._period())
+
+    def next_frame_must_start_by(self, now: float, cameras: int) -> float:
+        """Returns when the tracker must begin on the next frame, if all cameras' come at once."""
+        if self._last is None or now > self._last.arrival + _SILENT_AFTER_PERIODS * self._period():
+            return math.inf
+        deadline = self.settings.deadline_ms / 1e3
+        slack = max(deadline - cameras * self._reserve(), deadline / cameras)
+        return self._last.arrival + self._period() + slack
 
     def answer(
         self,
@@ -200,6 +210,7 @@ class DeadlineScheduler:
     def _job(self, frame: Frame, arrival: float, runs_model: bool) -> InferenceJob:
         wait = self._wait_limit() * (_SHORTER_WAIT_SHARE if self.effort.shorter_wait else 1)
         settings, due = self.settings, arrival + min(wait, _MAX_PERIODS * self._period())
+        due = min(due, self.wait_until)
         needed = self.worker.time_to_result() if runs_model else None
         fits = needed is not None and needed <= min(due - self._clock(), self.model_budget())
         return InferenceJob(

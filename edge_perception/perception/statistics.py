@@ -1,7 +1,7 @@
 """Counts how frames were answered, for the diagnostics and the metrics."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from edge_perception.errors import joined
 from edge_perception.ipc import DetectorMetrics
@@ -66,16 +66,25 @@ class FrameStatistics:
         lateness = f"{late} of {len(recent)} frames took over {deadline_ms:g} ms" if late else ""
         return Health(values, warning=joined(last.degraded, lateness))
 
-    def metrics(self, model: str, model_hash: str, more: Mapping[str, float]) -> DetectorMetrics:
-        """Returns the totals, together with `more` values by their metric's name."""
+    @staticmethod
+    def metrics(
+        cameras: Sequence["FrameStatistics"], model: str, model_hash: str, more: Mapping[str, float]
+    ) -> DetectorMetrics:
+        """Returns all cameras' totals, together with `more` values by their metric's name."""
+        rungs = sum((each._rungs for each in cameras), Counter[str]())
+        stages: dict[str, list[Histogram]] = defaultdict(list)
+        for camera in cameras:
+            for name, histogram in camera._stages.items():
+                stages[name].append(histogram)
+        buckets = (zip(*(each.counts for each in stage), strict=True) for stage in stages.values())
         return DetectorMetrics(
             model,
             model_hash,
             names=("deadline_misses_total", *more),
-            values=(self._misses, *more.values()),
-            rungs=tuple(self._rungs),
-            rung_frames=tuple(self._rungs.values()),
-            stages=tuple(self._stages),
-            stage_buckets=tuple(n for stage in self._stages.values() for n in stage.counts),
-            stage_sums_s=tuple(stage.sum for stage in self._stages.values()),
+            values=(sum(each._misses for each in cameras), *more.values()),
+            rungs=tuple(rungs),
+            rung_frames=tuple(rungs.values()),
+            stages=tuple(stages),
+            stage_buckets=tuple(sum(counts) for stage in buckets for counts in stage),
+            stage_sums_s=tuple(sum(each.sum for each in stage) for stage in stages.values()),
         )

@@ -62,7 +62,7 @@ class TilePolicy(ExitPolicy):
             views = [WHOLE] if waiting[0] == WHOLE else tiles
             waiting = [view for view in waiting if view not in views]
             results.update(zip(views, self._run_views(job, grid, views, due), strict=True))
-            next_ends = self._clock() + sum(self._expected.values())
+            next_ends = self.clock() + self.timer.expected_whole()
             if next_ends > job.next_arrival:
                 break
             if next_ends > due and waiting:
@@ -82,7 +82,8 @@ class TilePolicy(ExitPolicy):
         run_to_final = job.arrival - self._final_exit_at[views].min() >= job.final_exit_interval
         run_to_final |= job.effort.always_final
         frames = [view_of(job.frame, grid, view) for view in views]
-        for results in self._timed(self.runner.batch_exits(frames, job.threshold, job.classes)):
+        exits = self.runner.batch_exits(frames, job.threshold, job.classes)
+        for results in self.timer.timed(exits):
             narrowed = (result.with_narrower_doubt(job.effort.doubt_share) for result in results)
             if results[0].final:
                 self._final_exit_at[views] = job.arrival
@@ -90,7 +91,7 @@ class TilePolicy(ExitPolicy):
             elif not (run_to_final or any(r.has_uncertain_detections for r in narrowed)):
                 reason = ExitReason.SURE
                 break
-            elif not run_to_final and self._clock() + self.expected_after(results[0]) > due:
+            elif not run_to_final and self.clock() + self.timer.expected_after(results[0]) > due:
                 reason = ExitReason.DEADLINE
                 break
         self._seen_at[views] = job.arrival

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from dataclasses import is_dataclass
 from functools import partial
 
 import pytest
@@ -19,13 +20,13 @@ from edge_perception.agent.station import StationAgent, StationAgentSettings
 from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.imaging.detections import Detections
 from edge_perception.mapping.locator import StampedDetections
-from edge_perception.mesh.authentication import EVERYONE
 from edge_perception.mesh.fragments import LinkSample
 from edge_perception.mesh.protocol import MemberStatus
 from edge_perception.parameters.declaration import updated
 from edge_perception.parameters.mesh import MeshSettings
 from edge_perception.system.event_loop import every, run_loop
 from edge_perception.tools.missions.scenario import rectangle
+from support.memory_link import MemoryLink
 from support.pipeline import TIMEOUT_S, RecordingLogger
 from support.scenes import RED, scene
 from support.searches import MODEL
@@ -34,23 +35,6 @@ from support.swarm import HOME, east_of
 
 CAMERA = CameraCalibration.of((320, 240), [250, 0, 159.5, 0, 250, 119.5, 0, 0, 1], "", [], (0,) * 4)
 PERSON = Detections.of([(140, 50, 180, 90)], [0.9], ["person"], [1])  # 4 m ahead, from 20 m up
-
-
-class MemoryLink:
-    domain_id = 0
-
-    def __init__(self, receivers, member, on_packet):
-        self._receivers, receivers[member] = receivers, on_packet
-
-    def send(self, member, packet):
-        for each in self._receivers if member == EVERYONE else [member]:
-            self._receivers[each](packet)
-        return True
-
-    def connect(self, member=None):
-        pass
-
-    disconnect = close = connect
 
 
 class Swarm:
@@ -63,7 +47,10 @@ class Swarm:
 
         def arguments(name, *groups):
             context = MemberContext(MeshSettings(), name, self.loop, open_link, RecordingLogger())
-            return context, *(group._make(updated(s, given) for s in group) for group in groups)
+            return context, *(
+                group._make(updated(s, given) if is_dataclass(s) else s for s in group)
+                for group in groups
+            )
 
         scout = arguments("scout", OffloadingSettings(), MappingSettings())
         self.drone = MeshAgent(*scout, self.to_onboard.append, self)
@@ -87,19 +74,23 @@ class Swarm:
     def ros_time_ns(self):
         return round(self.loop.time() * 1e9)
 
+    def send_camera_state(self, camera, state):
+        self.to_onboard.append(state)
+
     def publish_targets(self, *_):
         pass
 
     publish_peer_boxes = publish_plan = publish_targets
 
     def _fly(self):
-        now, navigation = self.loop.time(), self.drone.locator.navigation
+        now, camera = self.loop.time(), self.drone.cameras[""]
+        camera.get_calibration = lambda size, stamp: CAMERA
         if self.has_pose:
-            navigation.vehicle.poses.add(now, 0, 0, 20, 0, 0, 0, 1)
-        navigation.vehicle.fixes.add(now, *HOME, 0)
+            self.drone.vehicle.poses.add(now, 0, 0, 20, 0, 0, 0, 1)
+        self.drone.vehicle.fixes.add(now, *HOME, 0)
         status = ipc.DetectorStatus(320, 240, degraded="battery low", classes=("person",))
-        self.drone.on_detector_status(status)
-        self.drone.locate(StampedDetections(now, PERSON), lambda size: CAMERA)
+        camera.on_detector_status(status)
+        self.drone.locate(StampedDetections(now, PERSON))
 
 
 @pytest.fixture

@@ -27,9 +27,8 @@ def small(tmp_path_factory):
 class HelpedFlight(Flight):
     def __init__(self, slow, stage_s, small, **parameters):
         super().__init__(slow, stage_s, **parameters)
-        self.fallback = FallbackScheduler(self.scheduler, lambda: self.now, lambda: None)
-        self.fallback.worker.policy = ExitPolicy(SlowCpu(small, 0), lambda: self.now)
-        self.fallback._small.worker = DirectWorker(self.fallback.worker.policy)
+        worker = DirectWorker(ExitPolicy(SlowCpu(small, 0), lambda: self.now))
+        self.fallback = FallbackScheduler(self.scheduler, worker, lambda: self.now)
 
     def fly(self, bgr, seconds):
         answers = []

@@ -31,18 +31,18 @@ def metric(onboard, name):
 def test_a_pause_is_silent_says_why_and_is_no_deadline_miss(onboard):
     onboard.show(scene())
     [before] = onboard.show(PERSON).detections.track_ids
-    assert onboard.pipeline.advice().action == PROCEED
+    assert onboard.advice().action == PROCEED
     onboard.pipeline.pause("paused for transit")
-    assert onboard.pipeline.advice()[:2] == (HOLD, "no recent detections: paused for transit")
+    assert onboard.advice()[:2] == (HOLD, "no recent detections: paused for transit")
     answer = onboard.show(PERSON)
     assert (answer.rung, answer.degraded) == (Rung.NONE, "paused for transit")
     assert len(onboard.detections) == 2
-    assert onboard.pipeline.health()[1:] == ("", "paused for transit")
+    assert onboard.health()[1:] == ("", "paused for transit")
     assert onboard.to_mesh[ipc.DetectorStatus][-1].degraded == "paused for transit"
     assert (metric(onboard, "paused"), metric(onboard, "deadline_misses_total")) == (1, 0)
 
     onboard.pipeline.resume()
-    assert onboard.pipeline.advice().action == HOLD
+    assert onboard.advice().action == HOLD
     assert len(onboard.show(scene()).detections) == 0  # no track has outlasted the pause
     assert onboard.show(PERSON).detections.track_ids.tolist() == [before + 1]
     assert metric(onboard, "paused") == 0
@@ -70,7 +70,7 @@ def test_a_model_that_is_still_loading_cannot_be_unloaded(spotter):
 def test_ticks_drive_the_governor_and_asking_for_health_does_not(onboard):
     onboard.pipeline.battery_charge = 0.1
     onboard.now += 10
-    assert onboard.pipeline.health().values["governor"] == "full accuracy"
+    assert onboard.health().values["governor"] == "full accuracy"
     onboard.tick()
     assert onboard.show(PERSON).degraded == "battery low: accuracy reduced (level 4 of 4)"
 
@@ -93,23 +93,23 @@ def test_a_model_that_cannot_load_raises_its_cause(spotter):
 def test_a_blank_picture_is_silence_hold_and_an_error(onboard):
     onboard.show(scene())
     [before] = onboard.show(PERSON).detections.track_ids
-    onboard.pipeline.health()
+    onboard.health()
     assert onboard.show(PERSON * 0).detections is None
     assert len(onboard.detections) == 2
-    assert onboard.pipeline.advice().action == HOLD
-    assert "the picture is black; check the lens cap" in onboard.pipeline.health().error
+    assert onboard.advice().action == HOLD
+    assert "the picture is black; check the lens cap" in onboard.health().error
     assert len(onboard.show(scene()).detections) == 0  # no track has outlasted it
     assert onboard.show(PERSON).detections.track_ids.tolist() == [before + 1]
-    assert onboard.pipeline.advice().action == PROCEED
+    assert onboard.advice().action == PROCEED
 
 
 def test_a_picture_that_repeats_gets_boxes_but_never_proceed(onboard):
     for _ in range(3):
         answer = onboard.show(PERSON)
         assert len(answer.detections) == 1
-        assert onboard.pipeline.advice().action == HOLD
+        assert onboard.advice().action == HOLD
     assert answer.degraded.startswith("the picture is frozen")
-    assert "frozen" in onboard.pipeline.health().warning
+    assert "frozen" in onboard.health().warning
     assert onboard.to_mesh[ipc.DetectorStatus][-1].repeats_until_s == math.inf
     assert onboard.show(scene((BOX, RED), pan=1)).degraded == ""
-    assert onboard.pipeline.advice().action == PROCEED
+    assert onboard.advice().action == PROCEED

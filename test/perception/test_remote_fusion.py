@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from edge_perception.ipc import KeyframeRequest, RemoteResult
+from edge_perception.perception.keyframe_requests import KeyframeRequests
 from edge_perception.perception.keyframes import KeyframeEncoder
 from support.flight import Flight
 from support.scenes import FAINT_RED, RED, overlaps, scene
@@ -20,7 +21,8 @@ class Link:
     def __init__(self, spotter):
         self.flight = Flight(spotter, 0.001, final_exit_rate_hz=1000)
         self.fusion = self.flight.scheduler.remote
-        self.keyframes = KeyframeEncoder(self.fusion)
+        self.requests = KeyframeRequests()
+        self.keyframes = KeyframeEncoder(self.fusion, self.requests)
         self.serial = 0
 
     def show(self, bgr, frames=1, **options):
@@ -32,7 +34,7 @@ class Link:
         self.serial += fresh
         asked = {"width": 640, "height": 480, "jpeg_quality": 80} | asked
         arrival = self.flight.arrival
-        self.keyframes.set_request(KeyframeRequest(self.serial, **asked), arrival)
+        self.requests.add(KeyframeRequest(self.serial, **asked), arrival)
         frame = self.flight.scheduler._last.frame
         return self.keyframes.encode_if_due(frame, arrival, self.answer.detections, LABELS, 0)
 

@@ -9,7 +9,7 @@ from edge_perception.errors import UserError
 from edge_perception.parameters.onboard import DetectorSettings
 from edge_perception.perception.exit_policy import ExitPolicy
 from edge_perception.perception.scheduler import DeadlineScheduler, Rung
-from edge_perception.perception.workers import ThreadWorker
+from edge_perception.perception.workers import ModelThread, ThreadWorker
 from support.flight import Flight, SlowCpu
 from support.scenes import FAINT_RED, GREEN, RED, frame_of, overlaps, scene
 
@@ -136,11 +136,12 @@ def test_a_failing_model_is_reported_and_tried_again(spotter):
             return super().batch_exits(frames, *rest)
 
     news = queue.Queue()
-    worker = ThreadWorker(lambda: news.put(0))
-    worker.start(lambda: ExitPolicy(Flaky(spotter, 0), lambda: 0.0))
+    thread = ModelThread(lambda: news.put(0))
+    worker = ThreadWorker(thread, DetectorSettings())
+    thread.start(lambda: ExitPolicy(Flaky(spotter, 0), lambda: 0.0))
     news.get(timeout=60)
     scheduler = DeadlineScheduler(worker, DetectorSettings(deadline_ms=60_000), lambda: 0.0)
     failed, next_one = (scheduler.answer(frame_of(scene((BOX, RED)), n), n) for n in (1, 2))
-    worker.close()
+    thread.close()
     assert (failed.detections, failed.degraded) == (None, "the model failed: out of memory")
     assert (len(next_one.detections), next_one.degraded) == (1, "")

@@ -76,7 +76,9 @@ def test_a_mission_is_listed_and_exported_alike(tmp_path):
     assert run("targets", "missions").stdout.split() == STORED["listing"].split()
     files = [tmp_path / each.name for each in (DATA / "exports").iterdir()]
     assert run("targets", "export", *files, "--mission", "north ridge").stderr == ""
-    assert departures(exports_in(DATA / "exports"), exports_in(tmp_path)) == []
+    # Programs that ignore a placemark's visibility showed a dismissed target as a person.
+    corrected = "/kml/2/name was 'person eb1167b2-2', and is 'DISMISSED eb1167b2-2'"
+    assert departures(exports_in(DATA / "exports"), exports_in(tmp_path)) == [corrected]
 
 
 def test_a_mission_of_a_later_version_is_refused(data_folder):

@@ -11,7 +11,7 @@ from edge_perception.parameters.declaration import updated
 from edge_perception.parameters.onboard import DetectorSettings
 from edge_perception.perception.loading import policy_for, thumbnail_pixels
 from edge_perception.perception.scheduler import DeadlineScheduler
-from edge_perception.perception.workers import ThreadWorker
+from edge_perception.perception.workers import ModelThread, ThreadWorker
 
 PERIOD = 1 / 30
 TIMEOUT_S = 120  # only ends a test that has failed anyway
@@ -76,9 +76,10 @@ class Flight:
         self.cpu = SlowCpu(bundle, stage_s, self.time.sleep)
         settings = updated(DetectorSettings(), parameters)
         self.policy = policy_for(self.cpu, settings, lambda: self.now)
-        worker = ThreadWorker(lambda: None)
-        worker._changed = self.time
-        worker.start(lambda: self.policy.warm_up() or self.policy)
+        self.thread = ModelThread(lambda: None)
+        self.thread.changed = self.time
+        worker = ThreadWorker(self.thread, settings)
+        self.thread.start(lambda: self.policy.warm_up() or self.policy)
         self.time.run_until(TIMEOUT_S, lambda: worker.policy)
         self.arrival = self.now
         self.scheduler = DeadlineScheduler(worker, settings, lambda: self.now)

@@ -5,7 +5,9 @@ from collections import defaultdict
 
 from edge_perception.imaging.frame import ReceivedFrame
 from edge_perception.parameters.declaration import updated
+from edge_perception.perception.camera_pipeline import CameraSetup
 from edge_perception.perception.pipeline import PerceptionPipeline, PipelineSettings
+from edge_perception.system.health import Health
 from support.scenes import frame_of
 
 TIMEOUT_S = 120  # only ends a test that has failed anyway
@@ -33,7 +35,12 @@ class Onboard:
         settings = PipelineSettings(*(updated(s, given | parameters) for s in PipelineSettings()))
         self._woken = threading.Event()
         self.pipeline = PerceptionPipeline(
-            settings, self, self, self.log, self._woken.set, lambda: self.now
+            settings,
+            {"": CameraSetup(self, self)},
+            self,
+            self.log,
+            self._woken.set,
+            lambda: self.now,
         )
 
     def start(self):
@@ -49,6 +56,13 @@ class Onboard:
         self.now += 30
         self.pipeline.process(ReceivedFrame(frame_of(bgr), self.now, 0, "0" * 32))
         return self.answer
+
+    def advice(self):
+        return self.pipeline.cameras[""].advice()
+
+    def health(self):
+        model, cameras = self.pipeline.health()
+        return Health.merged(*cameras.values(), model)
 
     def tick(self, seconds=1):
         self.now += seconds

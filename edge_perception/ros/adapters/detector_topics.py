@@ -1,9 +1,10 @@
-"""Publishes what PerceptionPipeline gives, on the detector's public topics."""
+"""Publishes what PerceptionPipeline gives for one camera, on that camera's public topics."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from rclpy.publisher import Publisher
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray, LabelInfo, VisionClass
 
@@ -17,6 +18,7 @@ from edge_perception.inference.bundle import Bundle
 from edge_perception.msg import Advisory, FrameReport
 from edge_perception.perception.advisory import Advice
 from edge_perception.perception.scheduler import Answer
+from edge_perception.ros.adapters.camera_topics import of_camera
 from edge_perception.ros.adapters.headers import header_message
 from edge_perception.ros.runtime.base_node import BaseNode
 from edge_perception.serialization.detections import write_detections
@@ -29,13 +31,17 @@ _ADVICE_VALID_FOR_S = 0.3
 class DetectorTopics:
     """Implements PipelineOutputs. Optional topics cost nothing while nobody subscribes."""
 
-    def __init__(self, node: BaseNode, on_answering: Callable[[], None]) -> None:
+    def __init__(self, node: BaseNode, camera: str, on_answering: Callable[[], None]) -> None:
         self._node, self._on_answering, self._model_hash = node, on_answering, ""
-        self._detections = node.publisher_for(Detection2DArray, "detections")
-        self._labels = node.publisher_for(LabelInfo, "label_info")
-        self._reports = node.publisher_for(FrameReport, "frame_report")
-        self._previews = node.publisher_for(Image, "detections_image")
-        self._advisories = node.publisher_for(Advisory, "advisory")
+
+        def publisher(message_type: type, topic: str) -> Publisher:
+            return node.publisher_for(message_type, of_camera(camera, topic), topic)
+
+        self._detections = publisher(Detection2DArray, "detections")
+        self._labels = publisher(LabelInfo, "label_info")
+        self._reports = publisher(FrameReport, "frame_report")
+        self._previews = publisher(Image, "detections_image")
+        self._advisories = publisher(Advisory, "advisory")
 
     def publish_labels(
         self, bundle: Bundle, labels: Sequence[str], threshold: float | None

@@ -18,16 +18,25 @@ class DiagnosticsPublisher:
         self._node, self._host = node, socket.gethostname()
         self._publisher = node.publisher_for(DiagnosticArray, "/diagnostics")
 
-    def publish(self, healths: Mapping[BaseNode, Health]) -> None:
-        statuses = [self._status(node, health) for node, health in healths.items()]
+    def publish(
+        self,
+        healths: Mapping[BaseNode, Health],
+        cameras: Mapping[BaseNode, Mapping[str, Health]] = {},
+    ) -> None:
+        """Gives each node a status, and another for each of its `cameras` that has a name."""
+        named = {node.get_fully_qualified_name(): health for node, health in healths.items()}
+        for node, by_camera in cameras.items():
+            name = node.get_fully_qualified_name()
+            named |= {f"{name}: {camera}": each for camera, each in by_camera.items() if camera}
+        statuses = [self._status(name, health) for name, health in named.items()]
         header = header_message(Header(self._node.ros_time_ns()))
         self._publisher.publish(DiagnosticArray(header=header, status=statuses))
 
-    def _status(self, node: BaseNode, health: Health) -> DiagnosticStatus:
+    def _status(self, name: str, health: Health) -> DiagnosticStatus:
         level = DiagnosticStatus.WARN if health.warning else DiagnosticStatus.OK
         return DiagnosticStatus(
             level=DiagnosticStatus.ERROR if health.error else level,
-            name=node.get_fully_qualified_name(),
+            name=name,
             message=health.error or health.warning or "ok",
             hardware_id=self._host,
             values=[KeyValue(key=key, value=str(value)) for key, value in health.values.items()],

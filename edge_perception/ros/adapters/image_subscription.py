@@ -1,5 +1,6 @@
 """Receives an image or video topic, whatever its publisher's QoS."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
 from edge_perception.errors import UserError
-from edge_perception.ros.adapters.camera_topics import image_topic
+from edge_perception.ros.adapters.camera_topics import given_image_topic, image_topic
 from edge_perception.ros.adapters.publisher_check import PublisherCheck
 from edge_perception.ros.runtime.base_node import BaseNode
 from edge_perception.ros.runtime.qos import follows_publisher, qos_profile
@@ -25,9 +26,14 @@ class ImageSubscription:
     """Calls `deliver` with the waiting messages, the newest one's arrival, and the number lost."""
 
     def __init__(
-        self, node: BaseNode, transport: str, deliver: Callable[[list[bytes], float, int], None]
+        self,
+        node: BaseNode,
+        camera: str,
+        transport: str,
+        deliver: Callable[[list[bytes], float, int], None],
     ) -> None:
-        self.name, self.message_type = image_topic(node, transport), TRANSPORTS[transport]
+        self._camera = camera
+        self.name, self.message_type = image_topic(node, transport, camera), TRANSPORTS[transport]
         self.publishers = PublisherCheck()
         self._node, self._transport, self._deliver = node, transport, deliver
         self._profile = "image_raw" if transport == "raw" else "compressed"
@@ -57,6 +63,14 @@ class ImageSubscription:
             self._retiring, self._subscription = self._subscription, self._subscribe(reliable)
 
     def why_silent(self, dds_problem: str) -> str:
+        why = self._why_silent(dds_problem)
+        if self._camera:  # then they are parameters in a file, and not launch arguments
+            return re.sub(r"\b(image_topic|image_transport)\b", rf"{self._camera}.\1", why).replace(
+                ":=", " to "
+            )
+        return why
+
+    def _why_silent(self, dds_problem: str) -> str:
         publishers = self._node.get_publishers_info_by_topic(self.name)
         if not publishers:
             return self._without_publisher()
@@ -76,8 +90,8 @@ class ImageSubscription:
 
     def _change_topic(self) -> list[Any]:
         """Takes image_topic itself if it has our type. Returns the new topic's publishers."""
-        given = str(self._node.resolve_topic_name("image_raw"))
-        for name in {given, image_topic(self._node, self._transport)} - {self.name}:
+        given = str(self._node.resolve_topic_name(given_image_topic(self._node, self._camera)))
+        for name in {given, image_topic(self._node, self._transport, self._camera)} - {self.name}:
             publishers = self._node.get_publishers_info_by_topic(name)
             if publishers and publishers[0].topic_type == self.message_type:
                 self._retire()

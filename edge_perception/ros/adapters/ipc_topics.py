@@ -10,6 +10,7 @@ from rclpy.subscription import Subscription
 
 from edge_perception import ipc, msg
 from edge_perception.mesh.protocol import validated
+from edge_perception.ros.adapters.camera_topics import of_camera
 from edge_perception.ros.runtime.base_node import BaseNode
 from edge_perception.ros.runtime.qos import qos_profile
 from edge_perception.ros.runtime.rclpy_internals import take_all
@@ -29,6 +30,7 @@ _TOPICS: dict[type, tuple[Any, str]] = {
     ipc.RolloutAssignment: (msg.RolloutAssignment, "_ipc/rollout_assignment"),
     ipc.RolloutStatus: (msg.RolloutStatus, "_ipc/rollout_status"),
 }
+_PER_CAMERA = ipc.DetectorStatus, ipc.ModelLooks, ipc.CameraState
 
 
 def to_ros(message: Any) -> Any:
@@ -56,9 +58,11 @@ def from_ros(ros_message: Any, kind: type[Kind]) -> Kind:
 class IpcTopics:
     """One node's end of those topics. Implements the pipeline's MeshChannel."""
 
-    def __init__(self, node: BaseNode, sends: Iterable[type], polls: Iterable[type] = ()) -> None:
-        self._node, qos = node, qos_profile("ipc")
-        self._publishers = {kind: node.create_publisher(*_TOPICS[kind], qos) for kind in sends}
+    def __init__(
+        self, node: BaseNode, sends: Iterable[type], polls: Iterable[type] = (), camera: str = ""
+    ) -> None:
+        self._node, self._camera, qos = node, camera, qos_profile("ipc")
+        self._publishers = {kind: node.create_publisher(*self._topic(kind), qos) for kind in sends}
         self._polled = {
             kind: self.subscribe(kind, lambda _: None, node.polled_group) for kind in polls
         }
@@ -82,7 +86,13 @@ class IpcTopics:
                 handle(message)
 
         qos = qos_profile("ipc")
-        return self._node.create_subscription(*_TOPICS[kind], callback, qos, callback_group=group)
+        return self._node.create_subscription(
+            *self._topic(kind), callback, qos, callback_group=group
+        )
+
+    def _topic(self, kind: type) -> tuple[Any, str]:
+        message_type, name = _TOPICS[kind]
+        return message_type, of_camera(self._camera, name) if kind in _PER_CAMERA else name
 
     def _converted(self, ros_message: Any, kind: type[Kind]) -> Kind | None:
         try:

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 
 from rclpy.lifecycle import LifecycleNodeMixin, LifecycleState, TransitionCallbackReturn
-from sensor_msgs.msg import BatteryState
 
 from edge_perception import ipc
 from edge_perception.errors import UserError
+from edge_perception.parameters.cameras import CameraListSettings
 from edge_perception.parameters.onboard import LifecycleSettings
+from edge_perception.perception.camera_pipeline import CameraSetup
 from edge_perception.perception.pipeline import TICK_S, PerceptionPipeline, PipelineSettings
-from edge_perception.ros.adapters.battery import charge_of
+from edge_perception.ros.adapters.battery import BatteryTopic
 from edge_perception.ros.adapters.detector_topics import DetectorTopics
 from edge_perception.ros.adapters.ipc_topics import IpcTopics
 from edge_perception.ros.runtime.base_node import BaseNode
-from edge_perception.ros.runtime.rclpy_internals import refuse_invalid_transitions, take_all
+from edge_perception.ros.runtime.rclpy_internals import refuse_invalid_transitions
 
 
 class DetectorNode(LifecycleNodeMixin, BaseNode):
@@ -25,16 +26,23 @@ class DetectorNode(LifecycleNodeMixin, BaseNode):
         refuse_invalid_transitions(self)
         self.settings = self.declare_groups(PipelineSettings())
         self._autostart = self.declare_settings(LifecycleSettings()).autostart
-        self._topics = DetectorTopics(self, on_answering)
-        self._battery = self.polled_subscription(BatteryState, "battery", "battery")
-        polls = ipc.KeyframeRequest, ipc.CameraState, ipc.RolloutAssignment
-        channel = IpcTopics(self, ipc.ToMesh.__args__, polls)
+        names = self.declare_settings(CameraListSettings()).names
+        self._topics = {name: DetectorTopics(self, name, on_answering) for name in names}
+        self._battery = BatteryTopic(self)
+        channel = IpcTopics(self, (ipc.DetectorMetrics, ipc.RolloutStatus), [ipc.RolloutAssignment])
+        sends = ipc.Keyframe, ipc.DetectorStatus, ipc.TrackThumbnail, ipc.ModelLooks
+        cameras = {
+            name: CameraSetup(
+                topics,
+                IpcTopics(self, sends, (ipc.KeyframeRequest, ipc.CameraState), name),
+                self.declare_own_values(name, self.settings),
+            )
+            for name, topics in self._topics.items()
+        }
         wake = self.create_guard_condition(
             lambda: pipeline.do_deferred_work(), self.urgent_group
         ).trigger
-        self.pipeline = pipeline = PerceptionPipeline(
-            self.settings, self._topics, channel, self, wake
-        )
+        self.pipeline = pipeline = PerceptionPipeline(self.settings, cameras, channel, self, wake)
         if (max_age := self.overrides.get("max_result_age_ms")) is not None:
             pipeline.set_parameters({"max_result_age_ms": max_age})  # so it counts as the user's
         self._pause("unconfigured", "configure")
@@ -77,7 +85,7 @@ class DetectorNode(LifecycleNodeMixin, BaseNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _tick(self) -> None:
-        for battery in take_all(self._battery):
-            self.pipeline.battery_charge = charge_of(battery)
+        self.pipeline.battery_charge = self._battery.charge()
         self.pipeline.tick()
-        self._topics.publish_advisory(self.pipeline.advice, self.pipeline.degraded)
+        for name, camera in self.pipeline.cameras.items():
+            self._topics[name].publish_advisory(camera.advice, camera.degraded)

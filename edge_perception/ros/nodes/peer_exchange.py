@@ -9,17 +9,18 @@ from vision_msgs.msg import Detection2DArray
 from edge_perception import ipc
 from edge_perception.agent.drone import LOCATE_PERIOD_S, MappingSettings, MeshAgent
 from edge_perception.imaging.frame import Header
-from edge_perception.mapping.locator import StampedDetections
 from edge_perception.mesh.boxes import decode_peer_boxes
 from edge_perception.mesh.protocol import MapUpdate
-from edge_perception.ros.adapters.camera_geometry_topics import CameraGeometryTopics
+from edge_perception.parameters.cameras import CameraListSettings
+from edge_perception.ros.adapters.detection_input import DetectionInput
+from edge_perception.ros.adapters.diagnostics import DIAGNOSTICS_PERIOD_S, DiagnosticsPublisher
 from edge_perception.ros.adapters.ipc_topics import IpcTopics
 from edge_perception.ros.adapters.search_topics import DroneSearchTopics
 from edge_perception.ros.adapters.targets import TargetTopics
+from edge_perception.ros.adapters.tf_topics import TfTopics
 from edge_perception.ros.adapters.vehicle_topics import VehicleTopics
 from edge_perception.ros.runtime.base_node import BaseNode
-from edge_perception.ros.runtime.rclpy_internals import take_all
-from edge_perception.serialization.detections import read_detections, write_detections
+from edge_perception.serialization.detections import write_detections
 from edge_perception.system.event_loop import every
 
 
@@ -28,44 +29,47 @@ class PeerExchangeNode(BaseNode):
 
     def __init__(self, arguments: Sequence[str]) -> None:
         super().__init__("peer_exchange", arguments)
-        self.settings = self.declare_groups(MappingSettings())
+        common = self.declare_groups(MappingSettings())
+        names = self.declare_settings(CameraListSettings()).names
+        groups = common.mount, common.location
+        own_values = {name: self.declare_own_values(name, groups) for name in names}
+        self.settings = common._replace(cameras=own_values)
         self.publish_targets = TargetTopics(self).publish
         self._search = DroneSearchTopics(self)
         self.publish_plan = self._search.publish_plan
         self._peer_boxes = self.publisher_for(Detection2DArray, "peer_detections")
         self._has_box_subscriber = False
-        self._detections = self.polled_subscription(
-            Detection2DArray, "detections", "own_detections"
-        )
-        self._detections.raw = True
-        polls = ipc.DetectorStatus, ipc.TrackThumbnail, ipc.ModelLooks
-        self._ipc = IpcTopics(self, sends=(), polls=polls)
+        self._ipc = IpcTopics(self, sends=(), polls=[ipc.TrackThumbnail])
+        self._cameras: dict[str, DetectionInput] = {}
 
     def connect(self, agent: MeshAgent) -> None:
-        self._vehicle = VehicleTopics(self, agent.locator.navigation.vehicle)
-        navigation = CameraGeometryTopics(self, agent.locator.navigation)
+        self.vehicle = VehicleTopics(self, agent.vehicle)
+        self._cameras = {name: DetectionInput(self, agent, name) for name in agent.cameras}
+        tf = TfTopics(self, [each.locator.navigation for each in agent.cameras.values()])
         self._search.connect(agent.search)
         agent.map.synchronizer.wants_boxes = lambda: self._has_box_subscriber
         self.on_parameters(agent.set_parameters)
-        every(agent.loop, LOCATE_PERIOD_S, partial(self._read_topics, agent, navigation))
+        every(agent.loop, LOCATE_PERIOD_S, partial(self._read_topics, agent, tf))
+        if "" not in agent.cameras:
+            publish = DiagnosticsPublisher(self).publish
+            every(
+                agent.loop, DIAGNOSTICS_PERIOD_S, lambda: publish({}, {self: agent.camera_health()})
+            )
+
+    def send_camera_state(self, camera: str, state: ipc.CameraState) -> None:
+        self._cameras[camera].ipc.send(state)
 
     def publish_peer_boxes(self, update: MapUpdate, rows: Any) -> None:
         if self._has_box_subscriber:
             header = Header(max(0, self.ros_time_ns() - round(update.age_s * 1e9)), update.name)
             self._peer_boxes.publish(write_detections(header, decode_peer_boxes(rows)))
 
-    def _read_topics(self, agent: MeshAgent, navigation: CameraGeometryTopics) -> None:
+    def _read_topics(self, agent: MeshAgent, tf: TfTopics) -> None:
         self._has_box_subscriber = bool(self._peer_boxes.get_subscription_count())
-        self._vehicle.read()
-        navigation.read()
-        for status in self._ipc.receive(ipc.DetectorStatus):
-            agent.on_detector_status(status)
+        self.vehicle.read()
+        agent.on_battery(agent.vehicle.charge)
+        tf.read()
         for thumbnail in self._ipc.receive(ipc.TrackThumbnail):
             agent.on_thumbnail(thumbnail)
-        for looks in self._ipc.receive(ipc.ModelLooks):
-            agent.on_looks(looks)
-        newest = None
-        for data in take_all(self._detections):
-            header, found = read_detections(data)
-            newest = StampedDetections(header.stamp_ns / 1e9, found)
-        agent.locate(newest, navigation.calibration)
+        for camera in self._cameras.values():
+            camera.read()

@@ -1,8 +1,9 @@
 """The base of our nodes: declared parameters, configurable QoS, polled topics and a log."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
 from rcl_interfaces.msg import (
@@ -23,8 +24,10 @@ from rclpy.subscription import Subscription
 from rosgraph_msgs.msg import Clock as ClockMessage
 
 from edge_perception.errors import UserError
+from edge_perception.parameters.cameras import for_camera, own_values
 from edge_perception.parameters.declaration import Declaration, declarations, updated
 from edge_perception.parameters.kinds import Number
+from edge_perception.parameters.owners import PER_CAMERA
 from edge_perception.ros.runtime.arguments import parameter_rules
 from edge_perception.ros.runtime.qos import OVERRIDABLE, qos_profile
 from edge_perception.ros.runtime.rclpy_internals import parameter_overrides, take_all
@@ -96,7 +99,25 @@ class BaseNode(Node):
 
     def declare_groups(self, defaults: Any) -> Any:
         """Does the same for each settings class in a named tuple."""
-        return defaults._make(map(self.declare_settings, defaults))
+        declared = (self.declare_settings(x) if is_dataclass(x) else x for x in defaults)
+        return defaults._make(declared)
+
+    def declare_own_values(self, camera: str, groups: Iterable[Any]) -> dict[str, Any]:
+        """Declares the `camera.name` that were given for these settings. Returns them by `name`."""
+        own, given = {}, own_values(self.overrides, camera)
+        for settings in groups:
+            for name, declared in declarations(settings).items():
+                if name in given.keys() & PER_CAMERA:
+                    own[name], key = given[name], f"{camera}.{name}"
+                    for_camera(settings, camera, own)  # explains a wrong value better than rclpy
+                    if not self.has_parameter(key):
+                        descriptor = _descriptor(declared)
+                        self.declare_parameter(key, own[name], descriptor, ignore_override=True)
+        return own
+
+    def camera_settings(self, camera: str, common: Settings) -> Settings:
+        """Returns `common` with that camera's own values, which it declares."""
+        return for_camera(common, camera, self.declare_own_values(camera, [common]))
 
     def on_parameters(self, apply: Callable[[dict[str, Any]], None]) -> None:
         """Has `apply` called with the values that are being set. Its UserError refuses them."""
