@@ -15,6 +15,7 @@ class Study(NamedTuple):
 STUDIES = {
     "latency": Study("the onboard process and two reference nodes, as a subscriber sees them"),
     "rate": Study("the highest frame rate that each of them sustains"),
+    "cameras": Study("a colour and a thermal camera at once, on one model"),
     "ablation": Study("what each technique gains, from DETR in FP32 on", needs_labels=True),
     "governor": Study("latency with busy processes on the detector's core"),
     "soak": Study("memory, while the camera, a station and peers come and go"),
