@@ -146,6 +146,7 @@ class ImageSubscription:
             if self._last_from_retiring in messages:
                 del taken[: messages.index(self._last_from_retiring) + 1]
             self._retire()
+            self.publishers.restart()
             if not taken:
                 return
         now, numbers = time.monotonic(), (i.get("publication_sequence_number") for _, i in taken)

@@ -26,6 +26,10 @@ class PublisherCheck:
             self._mixed_at = now
         return max(0, gap or 0) if len(self.names) == 1 else 0
 
+    def restart(self) -> None:
+        """Call it for a new subscription, which may repeat what the old one has delivered."""
+        self._sequence = None
+
     def is_mixed(self, now: float) -> bool:
         return len(self.names) > 1 and now - self._mixed_at < _MIXED_FOR_S
 
