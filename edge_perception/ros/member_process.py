@@ -47,7 +47,12 @@ def run_mesh(arguments: Sequence[str], stop: threading.Event) -> None:
         )
         selector.connect(agent)
         exchange.connect(agent)
-        process.run(agent, {exchange: agent.map_health})
+        process.callback(exchange.vehicle.close)
+
+        def map_health() -> Health:
+            return Health.merged(agent.map_health(), exchange.vehicle.health())
+
+        process.run(agent, {exchange: map_health})
 
 
 def run_ground_station(arguments: Sequence[str], stop: threading.Event) -> None:
