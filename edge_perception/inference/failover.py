@@ -1,4 +1,4 @@
-"""Answers from the CPU while the GPU's engine is building, or after the GPU has failed."""
+"""Answers from the CPU while the GPU's engine is building, or after the GPU has failed or hung."""
 
 import threading
 import time
@@ -8,10 +8,11 @@ from edge_perception.errors import BadFrameError, ModelRejectedError, UserError
 from edge_perception.imaging.frame import Frame
 from edge_perception.inference.backends import Engine
 from edge_perception.inference.runner import ExitResult, Runner, StagedRunner
-from edge_perception.inference.selection import BUILD_NOTICE, Say, is_built, open_engine
+from edge_perception.inference.selection import BUILD_NOTICE, Say, is_built, open_on_gpu
+from edge_perception.inference.watchdog import Watchdog
 
 _MIN_RETRY_S, _MAX_RETRY_S = 2.0, 300.0
-_LOAD_POLL_S = 1.0
+_LOAD_POLL_S, _MAX_LOAD_S = 1.0, 30.0
 
 
 class FailoverRunner(Runner):
@@ -33,16 +34,23 @@ class FailoverRunner(Runner):
         self._use(cpu)
         self._ready: StagedRunner | None = None
         self._broken: StagedRunner | None = None
+        self._watchdog = Watchdog()
         self._retry_at: float | None = None
         self._delay = _MIN_RETRY_S
         self._failed_at = clock()
         self.degraded = "on the CPU while the TensorRT engine builds"
         loader = self._start_loading(None)
         # Loading is worth waiting for. Building isn't, and a stale engine leads to that too.
-        while loader.is_alive() and is_built(self.bundle, engine, batch):
+        give_up = time.monotonic() + _MAX_LOAD_S
+        while loader.is_alive():
+            if not is_built(self.bundle, engine, batch):
+                say(BUILD_NOTICE)
+                break
+            if time.monotonic() > give_up:
+                self.degraded = "on the CPU: the GPU doesn't answer; if that lasts, reboot"
+                say(self.degraded)
+                break
             loader.join(_LOAD_POLL_S)
-        if loader.is_alive():
-            say(BUILD_NOTICE)
         self._switch_or_retry()
 
     def batch_exits(
@@ -52,9 +60,10 @@ class FailoverRunner(Runner):
         exits_done = 0
         if (gpu := self._active) is not self._cpu:
             gpu.background = self.background
+            gpu_exits = gpu.batch_exits(frames, threshold, classes)
             try:
-                for results in gpu.batch_exits(frames, threshold, classes):
-                    yield results
+                for _ in self.bundle.stages:
+                    yield self._watchdog.call(gpu_exits.__next__)
                     exits_done += 1
                 return
             except BadFrameError:
@@ -88,9 +97,9 @@ class FailoverRunner(Runner):
 
     def _load_gpu(self, broken: StagedRunner | None) -> None:
         if broken:
-            broken.close()  # here, since freeing memory waits for a GPU that may hang
+            self._watchdog.call_patiently(broken.close)  # after the run that may still hang
         try:
-            self._ready = open_engine(self.bundle, self._gpu_engine, 1, batch=self._gpu_batch)
+            self._ready = open_on_gpu(self.bundle, self._gpu_engine, self._gpu_batch, self._say)
         except ModelRejectedError as error:
             self.degraded = f"on the CPU: {error}"
             self._say(self.degraded)

@@ -3,14 +3,15 @@
 import json
 import math
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
-from edge_perception.errors import UserError, one_line
+from edge_perception.errors import ModelRejectedError, UserError, one_line
 from edge_perception.inference.backends import CPU_BACKENDS, GPU_BACKEND, Engine, load_backend
 from edge_perception.inference.bundle import Bundle
 from edge_perception.inference.compiled_cache import CompiledCache
+from edge_perception.inference.engine_check import difference_from_cpu
 from edge_perception.inference.runner import Runner, StagedRunner
 
 Say = Callable[[str], None]
@@ -31,13 +32,13 @@ def open_runner(
     try:
         if not is_built(bundle, engine, batch):
             say(BUILD_NOTICE)
-        runner = open_engine(bundle, engine, threads, batch=batch)
+        runner = open_on_gpu(bundle, engine, batch, say)
     except UserError as error:
         if backend != "auto":
             raise
         say(f"{error}; using the CPU")
         return open_cpu_fallback(bundle, precision, threads, say)
-    say(f"{bundle.name} runs on {engine}")
+    say(f"{bundle.name} runs on {runner.engine}")
     return runner
 
 
@@ -59,9 +60,38 @@ def gpu_engine(bundle: Bundle, backend: str, precision: str, say: Say) -> Engine
 
 
 def is_built(bundle: Bundle, engine: Engine, batch: int) -> bool:
+    """Whether `open_on_gpu` will have nothing to build."""
     from edge_perception.inference.backends.tensorrt.plans import PlanCache
 
-    return PlanCache(bundle, engine, batch).is_complete()
+    caches = (PlanCache(bundle, each, batch) for each in _with_fp32(bundle, engine))
+    return next((cache.is_complete() for cache in caches if not cache.verdict()), True)
+
+
+def open_on_gpu(bundle: Bundle, engine: Engine, batch: int, say: Say) -> StagedRunner:
+    """Opens an engine that agrees with the CPU: this one, or else FP32. Each is compared once."""
+    from edge_perception.inference.backends.tensorrt.plans import PlanCache
+
+    failures: list[str] = []
+    for each in _with_fp32(bundle, engine):
+        if failures:
+            say(f"{failures[0]}; using {each} instead, which is slower and must be built once")
+        plans = PlanCache(bundle, each, batch)
+        if not (difference := plans.verdict()):
+            with _explaining_errors(bundle, each):
+                runner = StagedRunner(bundle, each, 1, batch=batch)
+                if (difference := plans.verdict()) is None:  # it may just have been built again
+                    plans.store_verdict(difference := difference_from_cpu(runner))
+                if not difference:
+                    time_run_ms(runner)
+                    return runner
+                runner.close()
+        failures.append(f"{each} gives wrong results for {bundle.name}: {difference}")
+    raise ModelRejectedError("; ".join(failures))
+
+
+def _with_fp32(bundle: Bundle, engine: Engine) -> list[Engine]:
+    engines = dict.fromkeys([engine, engine._replace(precision="fp32")])
+    return [each for each in engines if each.variant(bundle)]
 
 
 def available_engines(
@@ -87,16 +117,22 @@ def available_engines(
 def open_engine(
     bundle: Bundle, engine: Engine, threads: int, cache: bool = True, batch: int = 1
 ) -> StagedRunner:
-    try:
+    with _explaining_errors(bundle, engine):
         runner = StagedRunner(bundle, engine, threads, cache, batch)
         time_run_ms(runner)
+    return runner
+
+
+@contextmanager
+def _explaining_errors(bundle: Bundle, engine: Engine) -> Iterator[None]:
+    try:
+        yield
     except UserError:
         raise
     except KeyError as error:
         raise UserError(f"no stage of {bundle.name} makes the tensor {error}") from error
     except Exception as error:  # each runtime has errors of its own
         raise UserError(f"{engine} can't run {bundle.name}: {one_line(error, 400)}") from error
-    return runner
 
 
 def time_run_ms(runner: Runner) -> float:

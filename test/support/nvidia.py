@@ -18,6 +18,18 @@ for task in json.loads(sys.argv[1]):
         os._exit(status)
 os._exit(0)
 """
+_FP32_LAYERS = """
+import json, os, sys, onnx, tensorrt as trt
+from edge_perception.inference.backends.tensorrt.builder import LOGGER, fp32_layers, network_flags
+from edge_perception.inference.graphs.precision import fp32_results
+builder, model = trt.Builder(LOGGER), onnx.load(sys.argv[1])
+network = builder.create_network(network_flags())
+parser = trt.OnnxParser(network, LOGGER)
+assert parser.parse(model.SerializeToString())
+layers = fp32_layers(network, fp32_results(model))
+print(json.dumps({layer.get_output(0).name: layer.type.name for layer in layers}), flush=True)
+os._exit(0)
+"""
 
 
 def installed(name):
@@ -52,6 +64,14 @@ def build_with_rtx(folder, bundle, *precisions, batch=1):
     for plan in plans:
         assert plan.stat().st_size > 1000
         plan.unlink()
+
+
+def fp32_layers_with_rtx(folder, model):
+    """The kinds of the layers that we would hold to FP32 on TensorRT 8.6, by their outputs."""
+    search_path = as_tensorrt(folder, "tensorrt_rtx_bindings", installed("rtx"))
+    command = [sys.executable, "-c", _FP32_LAYERS, model]
+    printed = subprocess.check_output(command, env={**os.environ, "PYTHONPATH": search_path})
+    return json.loads(printed.splitlines()[-1])
 
 
 class BuildError(Exception):

@@ -1,20 +1,23 @@
 """The execution path, on the stand-in GPU."""
 
+import pickle
 import sys
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from edge_perception.errors import UserError
 from edge_perception.inference.backends import Engine
 from edge_perception.inference.catalog import find_bundle
-from edge_perception.inference.selection import open_engine, open_runner
+from edge_perception.inference.selection import is_built, open_engine, open_runner
 from support.commands import json_lines, run
 from support.exports import Export
 from support.scenes import FAINT_RED, FIRST_WALKERS, GREEN, RED, frame_of, overlaps, scene
 from support.spotter import HEIGHT, WIDTH
 
+FLOAT16 = onnx.TensorProto.FLOAT16
 FP16 = Engine("tensorrt", "fp16")
 BOX = (100, 60, 180, 200)
 FRAME = frame_of(scene((BOX, FAINT_RED)))
@@ -109,6 +112,42 @@ def test_engines_are_cached_and_built_again_when_stale_or_damaged(gpu, spotter, 
     for switch, value in (("version", "8.6.1"), ("name", "Another")):
         gpu.set(switch, value)
         assert (builds(), builds()) == (2, 0)
+
+
+@pytest.mark.parametrize("version", ["8.6.1", "10.3.0"])
+def test_boxes_are_decoded_in_fp32_on_every_version(gpu, aerial, version):
+    gpu.set("version", version)
+    from edge_perception.inference.backends.tensorrt.builder import build_stage
+
+    _, model, _, precision = pickle.loads(build_stage(aerial, 0, "fp16", 1))
+    typed = onnx.shape_inference.infer_shapes(onnx.load_from_string(model)).graph
+    halves = {t.name for t in typed.value_info if t.type.tensor_type.elem_type == FLOAT16}
+    typed_fp32 = [node.op_type for node in typed.node if halves.isdisjoint(node.output)]
+    in_fp32 = typed_fp32 if halves else gpu.lines("kept_in_fp32")
+    assert (precision, "Concat" in in_fp32, "Conv" in in_fp32) == ("fp16", True, False)
+
+
+@pytest.mark.parametrize("fault", ["inexact", "overflow"])
+def test_each_new_engine_is_compared_with_the_cpu_once(gpu, spotter, fault):
+    gpu.build_in_process()
+    gpu.set(fault, "fp16 fp32")
+    with pytest.raises(UserError, match=r"fp16 gives wrong results.*fp32 gives wrong results"):
+        open_runner(spotter, "tensorrt", "auto", 1, print)
+    gpu.driver.calls.clear()
+    assert open_runner(spotter, "auto", "auto", 1, print).engine.backend != "tensorrt"
+    assert not gpu.driver.calls["cuEventSynchronize"]
+    assert gpu.lines("builds") == ["fp16", "fp16", "fp32", "fp32"]
+
+
+def test_fp32_replaces_an_engine_that_is_wrong(gpu, spotter):
+    gpu.build_in_process()
+    assert open_runner(spotter, "auto", "auto", 1, print).engine == FP16
+    gpu.set("stale")
+    gpu.set("inexact", "fp16")
+    said = []
+    assert open_runner(spotter, "auto", "auto", 1, said.append).engine.precision == "fp32"
+    assert "fp16 gives wrong results for spotter: against the CPU" in said[0]
+    assert is_built(spotter, FP16, 1)
 
 
 def test_a_build_that_dies_leaves_nothing_behind(gpu, spotter, empty_cache):

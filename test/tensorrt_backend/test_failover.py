@@ -79,6 +79,39 @@ def test_a_failure_loses_no_frame_and_the_gpu_is_tried_again(gpu, spotter, prebu
     assert (rig.runner.degraded, len(gpu.driver.device)) == ("", allocated)
 
 
+def test_a_gpu_that_hangs_hands_over_until_it_answers_again(gpu, spotter, prebuild):
+    prebuild()
+    rig = Rig(spotter)
+    assert rig.run_frame() == GPU
+    allocated = len(gpu.driver.device)
+    gpu.set("hung")
+    assert rig.run_frame() == CPU
+    assert "hasn't answered" in rig.runner.degraded
+    rig.now += 2
+    assert rig.run_frame() == rig.run_frame() == CPU
+    gpu.clear("hung")
+    rig.run_until(lambda: rig.runner.engine == GPU)
+    assert (rig.runner.degraded, len(gpu.driver.device)) == ("", allocated)
+
+
+def test_a_gpu_that_hangs_from_the_start(gpu, spotter, prebuild, monkeypatch):
+    prebuild()
+    monkeypatch.setattr("edge_perception.inference.failover._MAX_LOAD_S", 0)
+    gpu.set("hung")
+    rig = Rig(spotter)
+    assert (rig.run_frame(), "doesn't answer" in rig.runner.degraded) == (CPU, True)
+    gpu.clear("hung")
+    rig.run_until(lambda: rig.runner.engine == GPU)
+
+
+def test_an_engine_that_disagrees_with_the_cpu_never_flies(gpu, spotter):
+    gpu.build_in_process()
+    gpu.set("inexact", "fp16 fp32")
+    rig = Rig(spotter)
+    rig.run_until(lambda: "on the CPU: tensorrt fp16 gives wrong results" in rig.runner.degraded)
+    assert rig.runner.engine == CPU
+
+
 def test_a_failure_between_two_stages(gpu, spotter, prebuild):
     prebuild()
     exits = Rig(spotter).runner.exits(FRAME)

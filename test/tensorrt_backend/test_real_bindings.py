@@ -15,7 +15,10 @@ BACKEND = ROOT / "edge_perception/inference/backends/tensorrt"
 FLAGS = """
 from edge_perception.inference.backends.tensorrt import builder, network
 import tensorrt as trt
-print(builder.network_flags(), *(flag.name for flag in builder.builder_flags("int8")))
+print(builder.network_flags(), *(flag.name for flag in builder.builder_flags("fp16")))
+if not builder.is_strongly_typed():
+    assert builder.builder_flags("int8")
+    assert trt.ILayer.precision.fset and trt.ILayer.set_output_type
 assert network._DTYPES.keys() - trt.DataType.__members__.keys() <= {"INT64"}  # which 8.6 lacks
 builder.LOGGER.log(trt.ILogger.Severity.ERROR, "kept")
 builder.LOGGER.log(trt.ILogger.Severity.WARNING, "dropped")
@@ -56,7 +59,7 @@ def valid_python(stub):
 
 
 @pytest.mark.parametrize(
-    ("version", "flags"), [("8", "1 INT8 FP16"), ("10", "1 INT8 FP16"), ("11", "1")]
+    ("version", "flags"), [("8", "1 FP16 PREFER_PRECISION_CONSTRAINTS"), ("10", "2"), ("11", "1")]
 )
 def test_our_calls_fit(tmp_path, version, flags):
     bindings = installed(version)

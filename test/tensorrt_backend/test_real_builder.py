@@ -8,7 +8,7 @@ from edge_perception.inference.catalog import find_bundle
 from edge_perception.inference.graphs.qdq import VARIANTS
 from edge_perception.inference.quantization import Quantizer
 from support.exports import LAYOUTS, Export
-from support.nvidia import BuildError, build_with_rtx
+from support.nvidia import BuildError, build_with_rtx, fp32_layers_with_rtx
 from support.scenes import RED, frame_of, scene
 
 
@@ -45,3 +45,11 @@ def test_the_unsigned_variant_is_rejected(detr, tmp_path):
 @pytest.mark.parametrize(("precision", "batch"), [("fp16", 1), ("int8", 4)])
 def test_the_default_model(aerial, tmp_path, precision, batch):
     build_with_rtx(tmp_path, aerial, precision, batch=batch)
+
+
+def test_the_real_parsers_layers_that_decode_boxes_are_found(aerial, tmp_path):
+    stage = aerial.stages[0]
+    kinds = fp32_layers_with_rtx(tmp_path, aerial.verified_file(stage, "fp32"))
+    assert kinds.keys() >= set(stage.exit.outputs)
+    assert "CONSTANT" in kinds.values()  # the grid that boxes are counted from
+    assert "CONVOLUTION" not in kinds.values()

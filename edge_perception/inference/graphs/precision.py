@@ -18,11 +18,8 @@ def to_fp16(model: onnx.ModelProto) -> None:
     doesn't know. So does the decoding of boxes, which would lose whole pixels.
     """
     graph, new = model.graph, NodeBuilder("fp16/")
-    typed = onnx.shape_inference.infer_shapes(model).graph
-    ports = (*typed.input, *typed.output, *typed.value_info)
+    types, body = _tensor_types(model), _between_layers(graph)
     constants = {tensor.name: tensor for tensor in graph.initializer}
-    types = {port.name: port.type.tensor_type.elem_type for port in ports}
-    types |= {name: tensor.data_type for name, tensor in constants.items()}
     halves: dict[str, str] = {}
 
     def half(name: str) -> str:
@@ -33,11 +30,8 @@ def to_fp16(model: onnx.ModelProto) -> None:
             halves[name] = new.op("Cast", name, to=TensorProto.FLOAT16)
         return halves[name]
 
-    body = _between_layers(graph)
     for node in graph.node:
-        types_known = all(types.get(name) for name in (*node.input, *node.output) if name)
-        has_fp16_form = node.op_type not in _FP32_ONLY and not node.domain
-        if not (types_known and has_fp16_form and body.intersection(node.output)):
+        if not _suits_fp16(node, types, body):
             new.keep(node)
             continue
         for index, name in enumerate(node.input[: 1 if node.op_type == "Resize" else None]):
@@ -54,6 +48,30 @@ def to_fp16(model: onnx.ModelProto) -> None:
             new.op("Cast", halves[name], name=name, to=TensorProto.FLOAT)
     del graph.value_info[:]
     new.replace_nodes_of(graph)
+
+
+def fp32_results(model: onnx.ModelProto) -> dict[str, bool]:
+    """For each tensor that isn't constant, whether `to_fp16` leaves its node as it is."""
+    types, body = _tensor_types(model), _between_layers(model.graph)
+    varying, results = {port.name for port in model.graph.input}, {}
+    for node in model.graph.node:
+        if varying.intersection(node.input):
+            varying.update(node.output)
+            results |= dict.fromkeys(node.output, not _suits_fp16(node, types, body))
+    return results
+
+
+def _tensor_types(model: onnx.ModelProto) -> dict[str, int]:
+    typed = onnx.shape_inference.infer_shapes(model).graph
+    ports = (*typed.input, *typed.output, *typed.value_info)
+    types = {port.name: port.type.tensor_type.elem_type for port in ports}
+    return types | {tensor.name: tensor.data_type for tensor in model.graph.initializer}
+
+
+def _suits_fp16(node: onnx.NodeProto, types: dict[str, int], body: set[str]) -> bool:
+    types_known = all(types.get(name) for name in (*node.input, *node.output) if name)
+    has_fp16_form = node.op_type not in _FP32_ONLY and not node.domain
+    return types_known and has_fp16_form and not body.isdisjoint(node.output)
 
 
 def _between_layers(graph: onnx.GraphProto) -> set[str]:

@@ -2,7 +2,7 @@
 
 Nothing happens on a stream until it is waited for, and fresh memory is full of NaN. A misuse fails
 the call, and is noted in the file `faults`. Files in the folder STAND_IN_GPU steer it: `absent`,
-`broken`, and `name`.
+`broken`, `hung` and `name`.
 """
 
 import atexit
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
@@ -159,6 +160,8 @@ class Driver:
         self.events[event] = stream, len(self.streams[stream])
 
     def cuEventSynchronize(self, event, *_):
+        while switch("hung").exists():
+            time.sleep(0.02)
         stream, count = self.events[event]
         due, self.streams[stream] = self.streams[stream][:count], self.streams[stream][count:]
         if switch("broken").exists():

@@ -1,7 +1,8 @@
 """A strict stand-in for TensorRT, which computes through ONNX Runtime on the stand-in driver.
 
-More files steer it: `version`, `hold` (a build waits), `reject`, `crash`, `stale` and `overflow`.
-Each build adds a line to `builds`.
+More files steer it: `version`, `hold` (a build waits), `reject`, `crash`, `stale`, `overflow`, and
+`inexact` (the precisions that it lists give other results). Each build adds a line to `builds`, and
+one to `kept_in_fp32` for each layer that is held to that.
 """
 
 import enum
@@ -19,11 +20,13 @@ from stand_in_driver import DRIVER, plug_in, require, switch
 
 plug_in()
 __version__ = switch("version").read_text() if switch("version").exists() else "10.3.0"
-_WEAKLY_TYPED = int(__version__.split(".")[0]) < 11
+_MAJOR = int(__version__.split(".")[0])
 
-BuilderFlag = enum.IntEnum("BuilderFlag", ["TF32", *(["FP16", "INT8"] if _WEAKLY_TYPED else [])])
-_CREATION_FLAGS = "EXPLICIT_BATCH STRONGLY_TYPED" if _WEAKLY_TYPED else "STRONGLY_TYPED"
-NetworkDefinitionCreationFlag = enum.IntEnum("CreationFlag", _CREATION_FLAGS, start=0)
+_PRECISION_FLAGS = ["FP16", "INT8", "PREFER_PRECISION_CONSTRAINTS"] if _MAJOR < 11 else []
+BuilderFlag = enum.IntEnum("BuilderFlag", ["TF32", *_PRECISION_FLAGS])
+_CREATION_FLAGS = {8: "EXPLICIT_BATCH", 10: "EXPLICIT_BATCH STRONGLY_TYPED", 11: "STRONGLY_TYPED"}
+NetworkDefinitionCreationFlag = enum.IntEnum("CreationFlag", _CREATION_FLAGS[_MAJOR], start=0)
+INetworkDefinition = ILayer = SimpleNamespace
 MemoryPoolType = enum.Enum("MemoryPoolType", "WORKSPACE")
 TensorIOMode = enum.Enum("TensorIOMode", "INPUT OUTPUT")
 DataType = enum.Enum("DataType", {"FLOAT": 1, "UINT8": 2, "INT8": 3, "INT64": 7, "HALF": 10})
@@ -39,8 +42,8 @@ class Builder:
         assert isinstance(logger, ILogger)
 
     def create_network(self, flags):
-        assert flags == 1
-        return SimpleNamespace()
+        (flag,) = (flag for flag in NetworkDefinitionCreationFlag if flags == 1 << flag)
+        return SimpleNamespace(is_strongly_typed=flag.name == "STRONGLY_TYPED")
 
     def create_builder_config(self):
         return _Config()
@@ -62,12 +65,19 @@ class Builder:
                 require(three == sorted(three), f"the profile of {port.name} is out of order")
                 require(not dim.dim_value or {dim.dim_value} == set(three), f"{port.name} is fixed")
         is_int8 = any(node.op_type == "QuantizeLinear" for node in graph.node)
-        require(not (_WEAKLY_TYPED and is_int8) or "INT8" in config.flags, "INT8 needs its flag")
+        if network.is_strongly_typed:
+            require(not config.flags, "a strongly typed network takes no precision flags")
+        else:
+            require(not is_int8 or "INT8" in config.flags, "INT8 needs its flag")
         is_half = any(t.data_type == onnx.TensorProto.FLOAT16 for t in graph.initializer)
+        precision = "int8" if is_int8 else "fp16" if is_half or config.flags else "fp32"
         with switch("builds").open("a") as file:
-            print("int8" if is_int8 else "fp16" if is_half or config.flags else "fp32", file=file)
+            print(precision, file=file)
+        if "PREFER_PRECISION_CONSTRAINTS" in config.flags:
+            with switch("kept_in_fp32").open("a") as file:
+                file.writelines(f"{each.op}\n" for each in network.layers if each.is_held_to_fp32())
         switch("stale").unlink(missing_ok=True)
-        return pickle.dumps((__version__, network.model, config.profile))
+        return pickle.dumps((__version__, network.model, config.profile, precision))
 
 
 class _Config:
@@ -85,6 +95,25 @@ class _Config:
         return 0
 
 
+class _Layer:
+    """One for each node, with every tensor a float. test_real_builder has the real parser's."""
+
+    def __init__(self, node):
+        self.op, self.precision, self._output_types = node.op_type, None, {}
+        self.num_inputs, self.num_outputs = len(node.input), len(node.output)
+        self.get_input = lambda index: self._tensor(node.input[index])
+        self.get_output = lambda index: self._tensor(node.output[index])
+        self.set_output_type = self._output_types.__setitem__
+
+    def is_held_to_fp32(self):
+        types = {self.precision, *map(self._output_types.get, range(self.num_outputs))}
+        return types == {DataType.FLOAT}
+
+    @staticmethod
+    def _tensor(name):
+        return name and SimpleNamespace(name=name, dtype=DataType.FLOAT, is_shape_tensor=False)
+
+
 class OnnxParser:
     num_errors = 1
 
@@ -92,10 +121,11 @@ class OnnxParser:
         self._network = network
 
     def parse(self, model):
-        inputs = onnx.load_from_string(model).graph.input
-        vars(self._network).update(
-            model=model, num_inputs=len(inputs), get_input=inputs.__getitem__
-        )
+        graph = onnx.load_from_string(model).graph
+        layers = [_Layer(node) for node in graph.node]
+        network = vars(self._network)
+        network.update(model=model, num_inputs=len(graph.input), get_input=graph.input.__getitem__)
+        network.update(layers=layers, num_layers=len(layers), get_layer=layers.__getitem__)
         return not switch("reject").exists()
 
     def get_error(self, index):
@@ -109,16 +139,17 @@ class Runtime:
 
     def deserialize_cuda_engine(self, plan):
         DRIVER.need_context()
-        version, model, profile = pickle.loads(plan)
+        version, model, profile, precision = pickle.loads(plan)
         if version != __version__ or switch("stale").exists():
             self._logger.log(ILogger.Severity.ERROR, "the plan is for another library")
             return None
-        return _Engine(model, profile)
+        return _Engine(model, profile, precision)
 
 
 class _Engine:
-    def __init__(self, model, profile):
+    def __init__(self, model, profile, precision):
         self.profile = profile
+        self.is_inexact = switch("inexact").exists() and precision in switch("inexact").read_text()
         self.session = onnxruntime.InferenceSession(model)
         graph = onnx.load_from_string(model).graph
         self.types = {p.name: p.type.tensor_type.elem_type for p in (*graph.input, *graph.output)}
@@ -169,6 +200,7 @@ class _Context:
             names = self._engine.outputs
             results = self._engine.session.run(names, {n: tensors[n] for n in self._shapes})
             for name, result in zip(names, results, strict=True):
+                result = result * 0.7 if self._engine.is_inexact else result
                 tensors[name][...] = result * np.nan if switch("overflow").exists() else result
 
         DRIVER.enqueue(stream, compute)

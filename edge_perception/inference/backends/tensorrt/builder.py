@@ -9,7 +9,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -21,7 +21,7 @@ from edge_perception.inference.backends.onnxruntime import plain_session
 from edge_perception.inference.backends.tensorrt.logger import LOGGER
 from edge_perception.inference.backends.tensorrt.plans import REJECTED_STATUS
 from edge_perception.inference.bundle import Bundle, read_bundle
-from edge_perception.inference.graphs.precision import to_fp16
+from edge_perception.inference.graphs.precision import fp32_results, to_fp16
 from edge_perception.inference.preprocessing import size_range
 
 Shape = tuple[int, ...]
@@ -31,8 +31,8 @@ _NICENESS = 15
 
 
 def is_strongly_typed() -> bool:
-    """Whether the ONNX file alone decides the precision, as it does from TensorRT 11 on."""
-    return "FP16" not in trt.BuilderFlag.__members__
+    """Whether the ONNX file alone can decide each layer's precision, as from TensorRT 10 on."""
+    return "STRONGLY_TYPED" in trt.NetworkDefinitionCreationFlag.__members__
 
 
 def network_flags() -> int:
@@ -41,9 +41,27 @@ def network_flags() -> int:
 
 
 def builder_flags(precision: str) -> list[trt.BuilderFlag]:
-    # With INT8, FP16 is for the layers that were left in float.
-    names = {"fp32": [], "fp16": ["FP16"], "int8": ["INT8", "FP16"]}[precision]
-    return [] if is_strongly_typed() else [trt.BuilderFlag.__members__[name] for name in names]
+    # With INT8, the layers that were left in float stay FP32, as in a strongly typed network.
+    names = {"fp32": [], "fp16": ["FP16", "PREFER_PRECISION_CONSTRAINTS"], "int8": ["INT8"]}
+    flags = trt.BuilderFlag.__members__
+    return [] if is_strongly_typed() else [flags[name] for name in names[precision]]
+
+
+def fp32_layers(network: trt.INetworkDefinition, in_fp32: Mapping[str, bool]) -> list[trt.ILayer]:
+    """Finds the float layers that make the ONNX tensors for which `in_fp32` is true.
+
+    Constants, and the layers that the parser adds for broadcasts, follow their readers.
+    """
+    found, read_in_fp32 = [], set[str]()
+    for layer in map(network.get_layer, reversed(range(network.num_layers))):
+        outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
+        inputs = list(filter(None, map(layer.get_input, range(layer.num_inputs))))
+        if any(in_fp32.get(tensor.name, tensor.name in read_in_fp32) for tensor in outputs):
+            read_in_fp32.update(tensor.name for tensor in inputs)
+            is_float = all(t.dtype == trt.DataType.FLOAT for t in (*inputs[:1], *outputs))
+            if is_float and not any(tensor.is_shape_tensor for tensor in outputs):
+                found.append(layer)
+    return found
 
 
 def build_stage(bundle: Bundle, depth: int, precision: str, batch: int) -> memoryview:
@@ -71,6 +89,8 @@ def _build(model: bytes, precision: str, profile: list[Shapes], name: str) -> me
         faults = [parser.get_error(index).desc() for index in range(parser.num_errors)]
         reason = " ".join("; ".join(faults[:3]).split())
         raise ModelRejectedError(f"TensorRT can't take {name}: {reason:.600}")
+    if precision == "fp16" and not is_strongly_typed():
+        _keep_in_fp32(fp32_layers(network, fp32_results(onnx.load_from_string(model))))
     config = builder.create_builder_config()
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
     for flag in builder_flags(precision):
@@ -86,6 +106,13 @@ def _build(model: bytes, precision: str, profile: list[Shapes], name: str) -> me
     if plan is None:  # perhaps only for lack of memory
         raise UserError(LOGGER.explain(f"TensorRT can't build {name} in {precision}"))
     return memoryview(cast(bytes, plan))
+
+
+def _keep_in_fp32(layers: list[Any]) -> None:  # TensorRT 11's layers lack these two members
+    for layer in layers:
+        layer.precision = trt.DataType.FLOAT
+        for index in range(layer.num_outputs):
+            layer.set_output_type(index, trt.DataType.FLOAT)
 
 
 def _input_shapes(bundle: Bundle, variant: str | None, depth: int, pictures: Shape) -> Shapes:

@@ -107,6 +107,7 @@ class GpuNetwork:
         self, depth: int, inputs: dict[str, np.ndarray], background: bool
     ) -> list[np.ndarray]:
         cuda = self._cuda
+        self._finalizer.atexit = False  # if the GPU hangs, freeing its memory would hang the exit
         with cuda.current():
             stream = cuda.stream(background)
             for name, tensor in inputs.items():
@@ -117,6 +118,7 @@ class GpuNetwork:
             for name, output in zip(names, outputs, strict=True):
                 cuda.download(output, self._addresses[name])
             cuda.synchronise()
+        self._finalizer.atexit = True
         return outputs
 
     def _allocate(self) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
 
@@ -14,6 +15,7 @@ from edge_perception.inference.bundle import Bundle
 from edge_perception.inference.compiled_cache import CompiledCache
 
 REJECTED_STATUS = 3  # the builder's exit status when TensorRT refuses the model
+_BUILDER_VERSION = "2"  # increase it when engines are built differently, to remake cached ones
 _build_locks: dict[Path, threading.Lock] = {}  # a model that is loaded again awaits its first build
 
 
@@ -28,16 +30,27 @@ class PlanCache:
         key = *files, str(bundle.input), str(engine), trt.__version__, gpu_name(), str(self.batch)
         if bundle.windows:
             key += (str(bundle.windows.shape),)
+        key += (_BUILDER_VERSION,)
         self._entries = [CompiledCache(*key, str(depth)) for depth in range(len(files))]
+        self._verdict = CompiledCache(*key, "verdict")
 
     def is_complete(self) -> bool:
         return all(entry.find() for entry in self._entries)
+
+    def verdict(self) -> str | None:
+        """How the plans differ from the CPU: "" if they don't, and None until they are compared."""
+        return path.read_text() if (path := self._verdict.find()) else None
+
+    def store_verdict(self, difference: str) -> None:
+        with suppress(OSError), self._verdict.store() as draft:
+            draft.write_text(difference)
 
     def build(self) -> list[Path]:
         """Builds the plans that are missing or damaged, and returns the paths of all."""
         for depth, entry in enumerate(self._entries):
             with _build_locks.setdefault(entry.path, threading.Lock()):
                 if not entry.find():
+                    self._verdict.discard()
                     with entry.store() as draft:
                         self._run_builder(depth, draft)
         return [entry.path for entry in self._entries]
