@@ -9,10 +9,8 @@ from edge_perception.imaging.camera import OPTICAL_TO_BODY, CameraCalibration
 from edge_perception.imaging.detections import Detections
 from edge_perception.mapping.distances import offset_places
 from edge_perception.mapping.navigation import Viewpoint
-from edge_perception.mapping.terrain import rays as _rays
 from edge_perception.mapping.terrain.rays import Hits, meet_flat_ground, meet_terrain
 
-MIN_DEPRESSION_DEG = _rays.MIN_DEPRESSION_DEG
 _FOOT_FROM_DEG = 15, 35  # off the vertical: the box's centre, and its foot
 _BOX_ERROR, _MIN_ERROR_PIXELS, _CUT_BOX_ERROR = 0.03, 1.0, 0.4
 _EDGE_PIXELS = 2
@@ -50,7 +48,7 @@ def geolocate(found: Detections, camera: CameraCalibration, view: Viewpoint) -> 
 
     rays = camera.rays(points) @ to_world.T
     rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-    hits = meet_ground(view, np.nan_to_num(rays), view.angle_error)
+    hits = meet_ground(view, rays, view.angle_error)
     place = offset_places(view.latitude, view.longitude, *rays[:, :2].T * hits.distance)
 
     cut = (np.minimum(points, camera.size - points) < _EDGE_PIXELS).any(axis=1)
@@ -58,7 +56,7 @@ def geolocate(found: Detections, camera: CameraCalibration, view: Viewpoint) -> 
     box_error = np.maximum(pixels, _MIN_ERROR_PIXELS) / camera.matrix[1, 1]
     error, jitter = _errors(view, rays, hits, box_error)
     columns = found.track_ids, found.labels, found.scores, *place, error, jitter, hits.elevation
-    rows = zip(*(np.atleast_1d(column).tolist() for column in columns), strict=True)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
     return [Sighting(*row) for row in rows if math.isfinite(row[3] + row[5])]
 
 

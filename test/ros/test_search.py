@@ -16,7 +16,7 @@ from edge_perception.mapping.plane import Plane
 from support.commands import ROOT
 from support.rig import NO_GOVERNOR, image_of, renewed
 from support.scenes import RED, scene
-from support.swarm import HOME
+from support.terrain import BASE_M, HOME, write_terrain
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 FRAME = Plane(HOME, offset=(300, -200))  # the drone starts at HOME, far from its frame's origin
@@ -114,3 +114,29 @@ def test_a_search_from_the_operators_area_to_a_low_battery(rig, spotter, tmp_pat
     assert newest(rig, "search_status", lambda s: s.state == "done").searched_share > 0.95
     autopilot.battery.percentage = 0.1
     newest(rig, "search_status", lambda status: status.state == "low_battery")
+
+
+def test_terrain_places_targets_and_goals_below_the_take_off_point(rig, spotter, tmp_path):
+    def valley(east, north):
+        """The frame's origin is 300 m west, and 100 m higher. Ahead it falls by 1 in 2 again."""
+        return BASE_M - (east / 2).clip(0) + (-east - 100).clip(0, 100)
+
+    path = write_terrain(tmp_path / "valley.tif", valley, pixel=4, size=200)
+    autopilot = Autopilot(rig)
+    autopilot.pose.pose.position.z = -80.0
+    rig.listen(OccupancyGrid, "coverage", LATCHED)
+    rig.listen(PoseStamped, "search_goal")
+    rig.listen(LocalPositionArray, "local_targets")
+    planning = {"person_pixels": 10, "closer_look_rank": 1}
+    rig.member("mesh", camera_pitch_deg=90, offload_mode="never", terrain=path, **planning)
+    rig.onboard(spotter, **NO_GOVERNOR)
+
+    [person] = newest(rig, "local_targets", lambda targets: targets.positions).positions
+    position = person.position
+    assert (position.x, position.y, position.z) == pytest.approx((304.44, -200, -102.2), abs=0.2)
+    rig.until(lambda: any(any(grid.data) for grid in rig.received["coverage"]))
+    assert rig.call(ReviewTarget, "look_again", id=person.id).success
+    goal = newest(rig, "search_goal").pose.position
+    assert goal.z == pytest.approx(-100 - (goal.x - 300) / 2 + 15, abs=0.5)
+    autopilot.pose.pose.position.x = 800.0
+    rig.diagnostic("taken to be flat: it lies outside valley.tif")

@@ -14,6 +14,7 @@ from edge_perception.mapping.search import MissionSearch
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 from edge_perception.parameters.onboard import DetectorSettings
 from edge_perception.parameters.search import PlannerSettings
+from edge_perception.perception.camera_monitor import CameraMonitor
 from edge_perception.perception.exit_policy import ExitReason, InferenceJob, InferenceResult
 from edge_perception.perception.looks import ASSUMED_RECALL, LookCollector
 from support.pipeline import Onboard
@@ -57,7 +58,7 @@ def test_other_classes_find_no_people_and_a_higher_threshold_finds_fewer(spotter
 def test_only_the_tiles_that_ran_in_time_are_looks(spotter):
     collector, settings = LookCollector(), DetectorSettings(tiles=True)
     frame = Frame.of(Interleaved(FIRST), Header(7 * 10**9))
-    grid, monitor = TileGrid(frame.size, (160, 120), 0.2), Onboard(spotter).pipeline._camera
+    grid, monitor = TileGrid(frame.size, (160, 120), 0.2), CameraMonitor()
 
     def regions(arrival, now, views, reason=ExitReason.SURE):
         collector.note_frame(ReceivedFrame(frame, arrival, 0, ""), monitor.repeats)
@@ -84,7 +85,7 @@ def test_a_look_without_a_good_position_covers_nothing(pose_at, fix_error_m, pro
     navigation.vehicle.fixes.add(pose_at, *HOME, fix_error_m)
     drone.add_looks(replace(MODEL, stamps_s=(10,), regions=WHOLE))
     now[0] = 1
-    drone.update(lambda size: CAMERA)
+    drone.update(lambda size, stamp: CAMERA)
     assert bool(search.grid.blocks) == (not problem)
     assert (
         drone.camera_health().values["coverage"].startswith(f"none: {problem}" if problem else "ok")

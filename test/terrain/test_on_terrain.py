@@ -18,6 +18,7 @@ from edge_perception.mapping.planning.terrain_following import next_waypoint
 from edge_perception.mapping.terrain.altimeter import Altimeter
 from edge_perception.mapping.terrain.model import Terrain
 from edge_perception.mapping.terrain.recorded import tie_heights
+from edge_perception.mapping.terrain.tiles import TerrainPendingError
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 from support.searches import CAMERA, MODEL, WHOLE, seen_cells, view
 from support.terrain import BASE_M, HOME, boxes_on, miss_m, ridge, slope, view_over, write_terrain
@@ -122,6 +123,18 @@ def test_a_hole_and_the_edge_fall_back_to_level_ground_and_say_so(files):
     viewpoint = viewpoint._replace(rotation=rotation_from_angles(0, 45, 90))
     [outside] = located(viewpoint, (0, 60, BASE_M))
     assert miss_m(outside, viewpoint, 0, 60) < 0.1
+
+
+def test_near_boxes_do_not_wait_for_far_ground_to_be_read(files, monkeypatch):
+    def not_yet(keys):
+        raise TerrainPendingError("the terrain is still being read")
+
+    viewpoint = view_over(terrain := Terrain(files["plain"]), pitch_deg=30)
+    near, far = (50, 0, BASE_M), (340, 0, BASE_M)
+    located(viewpoint, near)
+    monkeypatch.setattr(terrain.tiles, "_fetch", not_yet)
+    assert [each.track for each in located(viewpoint, far, near)] == [1]
+    assert terrain.warning == ""
 
 
 def covered(viewpoint):

@@ -81,8 +81,12 @@ class Altimeter:
             self._last_level = altitude - ground.height
         else:
             terrain.note_fallback()
+        drift = by_pose - altitude
         return Height(
-            ground.height, ground.height + np.nan_to_num(by_pose - altitude), error, ground
+            ground.height,
+            flat.by_pose if math.isnan(drift) else ground.height + drift,
+            error,
+            ground,
         )
 
     def health(self) -> Health:

@@ -9,16 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from edge_perception.errors import UserError, joined, one_line
+from edge_perception.errors import UserError, one_line
 from edge_perception.mapping.plane import Plane
 
 _DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".hgt": "SRTMHGT"}
+_HINTS = {
+    "GTiff": "it must be a whole GeoTIFF or HGT file, not in an archive",
+    "SRTMHGT": "it must be whole, and named like N47E011.hgt",
+}
 _MAX_FILES = 5000
 _GDAL_CACHE_BYTES = 32 << 20
 _MAX_WINDOW = 512  # pixels on a side; a finer file is thinned out as it is read
 # Files often mark their holes with -9999 or -32768, and don't declare it.
 _LOWEST_M, _HIGHEST_M = -500, 9000
 _FOOT_M, _SURVEY_FOOT_M = 0.3048, 1200 / 3937
+_METRIC_M = {"dm": 0.1, "cm": 0.01, "mm": 0.001}
 _WGS_84 = "EPSG:4326"
 
 
@@ -30,9 +35,12 @@ class ElevationFile:
         with self._opened() as file:
             from rasterio.warp import transform, transform_bounds
 
-            if file.crs is None or file.transform.is_identity:
+            if (
+                not (file.crs and (file.crs.is_geographic or file.crs.is_projected))
+                or file.transform.is_identity
+            ):
                 raise UserError(f"{path} has no projection; export it as a GeoTIFF that has one")
-            if file.dtypes[0] == "uint8" and file.count > 1:
+            if file.dtypes[0] == "uint8" and (file.scales[0], file.offsets[0]) == (1, 0):
                 raise UserError(f"{path} is a picture; terrain needs heights (a DEM, DTM or DSM)")
             to_map = np.reshape(file.transform, (3, 3))
             self._crs, self._to_pixels, self._size = (
@@ -51,7 +59,7 @@ class ElevationFile:
             if not abs(latitudes[0]) <= 90:
                 raise UserError(f"{path} lies nowhere on the Earth; is its projection right?")
             self.pixel_m = math.hypot(*Plane(self.middle).to_metres(latitudes[1], longitudes[1]))
-            unit = _metres_per_unit(file)
+            self.unit_m = unit = _metres_per_unit(file)
             self._scale, self._offset = file.scales[0] * unit, file.offsets[0] * unit
 
     def touches(self, latitudes: np.ndarray, longitudes: np.ndarray) -> bool:
@@ -66,7 +74,7 @@ class ElevationFile:
         A weight is the share of the four surrounding pixels that have a height.
         """
         shape = len(latitudes), len(longitudes)
-        with self._opened() as file:
+        with self._opened() as file, np.errstate(invalid="ignore"):
             pixels = self._pixels_of(latitudes, longitudes)
             low = np.maximum(np.floor(pixels.min(axis=(1, 2))) - 1, 0)
             high = np.minimum(np.ceil(pixels.max(axis=(1, 2))) + 1, self._size)
@@ -105,15 +113,13 @@ class ElevationFile:
         driver = _DRIVERS.get(self.path.suffix.lower(), "GTiff")
         options = {"GDAL_CACHEMAX": _GDAL_CACHE_BYTES, "GTIFF_REPORT_COMPD_CS": True}
         try:
-            with rasterio.Env(**options), warnings.catch_warnings():
-                warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-                with rasterio.open(self.path, driver=driver) as file:
-                    yield file
+            with rasterio.Env(**options), rasterio.open(self.path, driver=driver) as file:
+                yield file
         except (rasterio.errors.RasterioError, rasterio.errors.CRSError, CPLE_BaseError) as error:
             cause = one_line(error.__cause__ or error, 200)
-            if driver == "SRTMHGT":
-                cause = joined(cause, "an HGT file must be whole, and named like N47E011.hgt")
-            raise UserError(f"{self.path} can't be read as terrain: {cause}") from None
+            raise UserError(
+                f"{self.path} can't be read as terrain ({cause}); {_HINTS[driver]}"
+            ) from None
 
 
 def interpolate(grid: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -136,12 +142,16 @@ def find_files(path: Path) -> list[ElevationFile]:
         paths = sorted(each for each in found if each.is_file())
     if not 0 < len(paths) <= _MAX_FILES:
         raise UserError(f"terrain: {path} must hold from 1 to {_MAX_FILES} .tif or .hgt files")
-    return sorted(map(ElevationFile, paths), key=lambda file: file.pixel_m)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Dataset has no geotransform")  # which is refused
+        return sorted(map(ElevationFile, paths), key=lambda file: file.pixel_m)
 
 
 def _metres_per_unit(file: Any) -> float:
     """Heights that name no unit have the projection's, which is feet in many American files."""
     if unit := (file.units[0] or "").lower():
         is_feet = "ft" in unit or "foot" in unit or "feet" in unit
-        return (_SURVEY_FOOT_M if "us" in unit else _FOOT_M) if is_feet else 1.0
+        return (
+            (_SURVEY_FOOT_M if "us" in unit else _FOOT_M) if is_feet else _METRIC_M.get(unit, 1.0)
+        )
     return float(file.crs.linear_units_factor[1]) if file.crs.is_projected else 1.0

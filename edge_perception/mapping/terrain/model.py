@@ -13,7 +13,7 @@ from edge_perception.mapping.terrain.files import find_files
 from edge_perception.mapping.terrain.tiles import TerrainPendingError, TileCache
 
 _ERROR_PER_PIXEL = 0.1  # 3 m for the public models of 30 m
-_PREFETCH_M = 250.0
+_PREFETCH_M = 500.0
 _WARNS_FOR_S = 10.0
 _BATCH = 200  # places, whose tiles fit into the cache however far apart they are
 
@@ -35,11 +35,14 @@ class Terrain:
         self.error_m = _ERROR_PER_PIXEL * files[-1].pixel_m if error_m is None else error_m
         self.tiles = TileCache(files, max_wait_s)
         self.fallbacks = 0  # how often flat ground has stood in
-        self._middle, self._fell_back_at = files[0].middle, -math.inf
+        self._finest, self._fell_back_at = files[0], -math.inf
 
     def __str__(self) -> str:
-        where = "latitude {:.3f}, longitude {:.3f}".format(*self._middle)
-        return f"{self.path.name}, with pixels of {self.pixel_m:.2g} m around {where}"
+        where = "latitude {:.3f}, longitude {:.3f}".format(*self._finest.middle)
+        unit = (
+            "" if self._finest.unit_m == 1 else f", heights in units of {self._finest.unit_m:.4g} m"
+        )
+        return f"{self.path.name} (around {where}, pixels of {self.pixel_m:.3g} m{unit})"
 
     @property
     def warning(self) -> str:
@@ -55,7 +58,7 @@ class Terrain:
     def elevation(self, latitude: Any, longitude: Any) -> np.ndarray:
         """Returns the height at each place, or NaN. Takes numbers or arrays."""
         cells = np.array(self.cell_of(*np.broadcast_arrays(latitude, longitude)))
-        batches = np.array_split(cells.reshape(2, -1), cells[0].size // _BATCH + 1, axis=1)
+        batches = (cells.reshape(2, -1)[:, n : n + _BATCH] for n in range(0, cells[0].size, _BATCH))
         return np.concatenate([self.tiles.heights(*b) for b in batches]).reshape(cells.shape[1:])
 
     def prefetch(self, place: Place) -> None:
@@ -94,7 +97,8 @@ class Ground:
         if not (unknown := np.isnan(up)).any():
             return up
         last_known = np.maximum.accumulate(np.arange(up.shape[-1]) * ~unknown, axis=-1)
-        return np.nan_to_num(np.take_along_axis(up, last_known, -1), nan=-self.height)
+        filled = np.take_along_axis(up, last_known, -1)
+        return np.where(np.isnan(filled), -self.height, filled)
 
     def rise_to(self, place: Place) -> float:
         """How much higher the ground is at a place than beneath the point; 0 if that is unknown."""

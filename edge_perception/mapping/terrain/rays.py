@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_perception.mapping.terrain.model import Ground
+from edge_perception.mapping.terrain.tiles import TerrainPendingError
 
 MIN_DEPRESSION_DEG = 5  # a ray that meets flat ground at a flatter angle gives no position
 _MIN_SINE = math.sin(math.radians(MIN_DEPRESSION_DEG))
-_MAX_REACH_M, _STEP_SHARE = 2000.0, 0.02  # far steps grow with the distance, as a pose's error does
-_STAGES_M = 60, 300, math.inf  # so that no terrain is read far beyond a hit
+_MAX_REACH_M, _STEP_SHARE = 2000.0, 0.03  # far steps grow with the distance, as a pose's error does
+_STEEPEST = math.pi / 2 - 1e-6
+_STAGES_M = 80, 300, math.inf  # so that no terrain is read far beyond a hit
 _LOST_BELOW_M = 300.0  # a ray this far below the ground at the camera isn't followed over a gap
 _UNKNOWN_SLOPE = 0.2  # one standard deviation, for ground that is taken to be flat
 _SLOPE_BASE_M = 2.0
@@ -39,25 +41,24 @@ def meet_terrain(ground: Ground, rays: np.ndarray, tilt: float = 0.0) -> Hits:
 
     Over a gap in the terrain, the ground is level with the last that is known along the ray.
     """
+    # A ray that the lens model can't give is NaN, and is pointed at the sky.
+    rays = np.where(np.isnan(rays), (0, 0, 1), rays)
     bearings = np.arctan2(rays[:, 1], rays[:, 0])
     east, north = np.cos(bearings)[:, None], np.sin(bearings)[:, None]
     angles = np.arcsin(rays[:, 2].clip(-1, 1)) + np.array([[0], [-tilt], [tilt]])
-    angles = angles.clip(-math.pi / 2 + 1e-6, math.pi / 2 - 1e-6)
-    steps, up = _profiles(ground, east, north, np.tan(angles[2]))
-    lines = np.tan(angles)[..., None] * steps
-    reach, gap = _first_crossing(lines - up, steps), np.zeros(len(rays))
-    if (is_flat := np.isnan(reach[0]) & (np.isnan(up) & (lines[0] < 0)).any(axis=1)).any():
-        flat = _first_crossing(lines - ground.levelled(up), steps)
-        is_flat &= ~np.isnan(flat[0]) & (-rays[:, 2] > _MIN_SINE)
-        reach = np.where(is_flat, flat, reach)
-        last_known = (steps * (~np.isnan(up) & (steps <= reach[0, :, None]))).max(axis=1)
-        gap = np.where(is_flat, reach[0] - last_known, 0)
-        if is_flat.any():
-            ground.terrain.note_fallback()
+    slopes = np.tan(angles := angles.clip(-_STEEPEST, _STEEPEST))
+    steps, up, is_read = _profiles(ground, east, north, slopes[2])
+    reach, gap = _first_crossing(slopes, steps, up), np.zeros(len(rays))
+    if (is_flat := np.isnan(reach[0]) & is_read & (-rays[:, 2] > _MIN_SINE)).any():
+        ground.terrain.note_fallback()
+        up = up[is_flat]
+        reach[:, is_flat] = flat = _first_crossing(slopes[:, is_flat], steps, ground.levelled(up))
+        gap[is_flat] = flat[0] - (steps * (~np.isnan(up) & (steps <= flat[0, :, None]))).max(axis=1)
 
-    at, base = np.nan_to_num(reach[0])[:, None], max(_SLOPE_BASE_M, ground.terrain.tiles.cell_m)
+    at, base = np.fmax(reach[0], 0)[:, None], max(_SLOPE_BASE_M, ground.terrain.tiles.cell_m)
     around = ground.up(east * at + (base, 0, -base, 0), north * at + (0, base, 0, -base))
-    gradient = np.nan_to_num(around[:, :2] - around[:, 2:]) / (2 * base)
+    gradient = (around[:, :2] - around[:, 2:]) / (2 * base)
+    gradient[np.isnan(gradient)] = 0
     distance = reach[0] / np.cos(angles[0])
     elevation = np.where(is_flat, np.nan, ground.altitude + distance * rays[:, 2])
     error = np.hypot(ground.terrain.error_m, _UNKNOWN_SLOPE * gap)
@@ -89,19 +90,29 @@ def visible_ground(ground: Ground, east: np.ndarray, north: np.ndarray) -> np.nd
 
 def _profiles(
     ground: Ground, east: np.ndarray, north: np.ndarray, slopes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Samples the ground under each ray until the ray is below it. The rest is NaN."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Samples the ground under each ray until the ray is below it. The rest is NaN.
+
+    Also masks the rays whose ground has been read, so that near boxes needn't wait for far ground.
+    """
     steps = _steps(ground.terrain.tiles.cell_m)
     up, rows, start = np.full((len(east), len(steps)), np.nan), np.arange(len(east)), 0
+    is_read = np.ones(len(east), bool)
     for stop in np.searchsorted(steps[:-1], _STAGES_M).tolist():
         part = steps[start:stop]
-        up[rows, start:stop] = heights = ground.up(east[rows] * part, north[rows] * part)
+        try:
+            up[rows, start:stop] = heights = ground.up(east[rows] * part, north[rows] * part)
+        except TerrainPendingError:
+            if not start:
+                raise
+            is_read[rows] = False
+            break
         lines = slopes[rows, None] * part
         is_lost = np.isnan(heights[:, -1]) & (lines[:, -1] < -ground.height - _LOST_BELOW_M)
         rows, start = rows[~(is_lost | (lines <= heights).any(axis=1))], stop
         if not len(rows):
-            return steps[:stop], up[:, :stop]
-    return steps, up
+            return steps[:stop], up[:, :stop], is_read
+    return steps, up, is_read
 
 
 @functools.cache
@@ -113,10 +124,9 @@ def _steps(cell_m: float) -> np.ndarray:
     return np.array([*steps, 10 * _MAX_REACH_M])
 
 
-def _first_crossing(clearance: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Finds where each line first dips under the ground. NaN if that is nowhere, or in a gap."""
-    lines = clearance.reshape(-1, len(steps))
-    rows, after = np.arange(len(lines)), (lines <= 0).argmax(axis=1)
-    above, below = np.where(after > 0, lines[rows, after - 1], np.nan), lines[rows, after]
-    reach = steps[after] + (steps[after] - steps[after - 1]) * below / (above - below)
-    return reach.reshape(clearance.shape[:-1])
+def _first_crossing(slopes: np.ndarray, steps: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """Finds where lines first dip under their rays' profiles. NaN if nowhere, or in a gap."""
+    after = (slopes[..., None] <= up[:, 1:] / steps[1:]).argmax(axis=-1) + 1
+    rows, near, far = np.arange(len(up)), steps[after - 1], steps[after]
+    above, below = slopes * near - up[rows, after - 1], slopes * far - up[rows, after]
+    return near + (far - near) * above / np.where((above > 0) & (below <= 0), above - below, np.nan)

@@ -10,13 +10,13 @@ from edge_perception.errors import UserError
 from edge_perception.imaging.boxes import iou
 from edge_perception.imaging.detections import Detections
 from edge_perception.inference.bundle import Recall
+from edge_perception.mapping.coverage.chance import PERSON_M
 from edge_perception.recordings.base import Source
 from edge_perception.system.terminal import with_progress
 from edge_perception.tools.training.synthetic.poses import POSES
 from edge_perception.tools.training.synthetic.scenes import SceneOptions, compose_scene
 
 SIZES = 12, 16, 24, 32, 48, 64, 96  # pixels along a body
-BODY_M = 1.7
 FOUND_IOU = 0.25  # enough to lead a searcher to the person
 _MAX_PICTURES = 40  # of each source
 
@@ -42,7 +42,7 @@ def measure_recall(
     found: dict[tuple[str, int], list[bool]] = defaultdict(list)
     trials = [(length, number) for length in SIZES for number in range(scenes)]
     for length, number in with_progress(trials, "scenes", len(trials)):
-        options = SceneOptions(thermal_share=0, animals=True, pixels_per_m=length / BODY_M)
+        options = SceneOptions(thermal_share=0, animals=True, pixels_per_m=length / PERSON_M)
         background = backgrounds[number % len(backgrounds)][number]
         scene = compose_scene(background, np.zeros((0, 4)), options, random)
         truths = np.array([person.box for person in scene.people], float).reshape(-1, 4)
