@@ -44,7 +44,7 @@ class MapService:
         self.targets: list[Target] = []  # those that are published, in the order of finding
         self._clock, self._publish, self._log = clock, publish, member.log
         # A mission of its own is stored apart, so that the next flight doesn't resume it.
-        own_mission = getattr(settings, "own_mission", "")
+        own_mission = settings.own_mission
         name = f"{transport.name}-replay" if own_mission else transport.name
         self.folder = member_folder(settings.targets_folder, name)
         self._logs: dict[str, MissionLog] = {}

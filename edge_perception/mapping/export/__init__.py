@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge_perception.errors import UserError
-from edge_perception.mapping.distances import east_north_offsets  # noqa: F401
 from edge_perception.mapping.export.contents import MissionExport
 from edge_perception.mapping.export.flight_plan import write_plan
 from edge_perception.mapping.export.gpx import write_gpx

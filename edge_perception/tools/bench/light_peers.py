@@ -18,7 +18,7 @@ from edge_perception.mapping import search
 from edge_perception.mapping.coverage.grid import CoverageGrid
 from edge_perception.mapping.distances import offset_places
 from edge_perception.mapping.drone_search import DroneSearch
-from edge_perception.mapping.fusion import in_order_found
+from edge_perception.mapping.fusion import mapped_targets
 from edge_perception.mapping.geolocation import Sighting
 from edge_perception.mapping.navigation import Navigation
 from edge_perception.mapping.pictures import encode_picture
@@ -120,7 +120,7 @@ class LightPeer:
         self._navigation.vehicle.poses.add(now, east, north, _HEIGHT_M, 0, 0, 0, 1)
         self._navigation.vehicle.fixes.add(now, *place, 0)
         self._drone.add_looks(looks_at(now))
-        self._drone.update(lambda _: _CAMERA)
+        self._drone.update(lambda size, stamp: _CAMERA)
         self._search.tick()
 
     def _glimpse(self) -> None:
@@ -151,7 +151,7 @@ def run_peers(fleet: Fleet, unicast: bool) -> None:
         peers = [LightPeer(number, loop, fleet, grid) for number in range(PEERS)]
 
         def report() -> None:
-            targets = in_order_found(t for t in peers[0].synchronizer.map.all() if t.is_mapped)
+            targets = mapped_targets(peers[0].synchronizer.map.all())
             if (ids := [target.id for target in targets]) != printed:
                 printed[:] = ids
                 print(json.dumps([time.time(), ids]), flush=True)

@@ -103,11 +103,13 @@ class Drone(Member):
             self.map.recorder.add_thumbnail(thumbnail.track, thumbnail.jpeg)
 
     def _add_sightings(self, newest: StampedDetections | None) -> None:
-        sightings = self._locator.update(newest, None, lambda size: self._camera, self._world.now)
+        sightings = self._locator.update(
+            newest, None, lambda size, stamp: self._camera, self._world.now
+        )
         self.map.recorder.add_sightings(sightings, self._world.now)
 
     def _tick_search(self) -> None:
-        self.own.update(lambda size: self._camera)
+        self.own.update(lambda size, stamp: self._camera)
         self.search.tick()
         self._goal, goal, frame = None, self.own.planner.plan.goal, self.own.frame
         if goal and frame:
