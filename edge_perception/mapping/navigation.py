@@ -177,7 +177,7 @@ class Navigation:
             with suppress(NoPositionError):
                 distance = vehicle.ranges.at(stamp, within)[0][0]
                 beam = body.position - body.rotation[:, 2] * distance - position
-        origin = 0, 0, self.settings.ground_z + vehicle.ground_shift
+        origin = np.add(vehicle.origin_shift, (0, 0, self.settings.ground_z))
         height = vehicle.altimeter.measure(place, position - origin, beam)
-        vehicle.ground_z = position[2] - height.by_pose
+        vehicle.position, vehicle.ground_z = body.position, position[2] - height.by_pose
         return height

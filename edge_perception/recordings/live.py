@@ -115,15 +115,12 @@ class Stream(Source):
         backlog = None if self._url.lower().startswith("http") else Backlog()
         try:
             while not stop.is_set() and capture.grab():
-                times = (
-                    capture.get(cv2.CAP_PROP_POS_MSEC) / 1e3,
-                    time.monotonic(),
-                    time.thread_time(),
-                )
-                if backlog and backlog.is_old(*times):
+                timestamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1e3
+                cpu_s = time.thread_time() if self._threads == 1 else time.process_time()
+                if backlog and backlog.is_old(timestamp_s, time.monotonic(), cpu_s):
                     continue
                 if backlog and backlog.is_decoder_behind:
-                    self.warn(f"decoding {self.name} is too slow; lower its size or frame rate")
+                    self.warn(f"decoding {self.name} has fallen behind; lower its size or rate")
                     self._threads, backlog = 0, Backlog()
                     capture.release()
                     capture = self._open()
