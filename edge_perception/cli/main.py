@@ -21,6 +21,7 @@ from edge_perception.cli.distill import distill
 from edge_perception.cli.doctor import doctor
 from edge_perception.cli.nodes import ground_station, mesh, onboard, play
 from edge_perception.cli.rollout import rollout
+from edge_perception.cli.search import search
 from edge_perception.cli.simulate import simulate
 from edge_perception.cli.simulate_search import simulate_search
 from edge_perception.errors import UserError
@@ -35,8 +36,21 @@ app = typer.Typer(
 )
 app.command()(area)
 app.command(epilog=STUDIES_HELP)(bench)
-_COMMANDS = demo, detect, distill, doctor, ground_station, mesh, onboard, play, rollout, simulate
-for command in (console, *_COMMANDS, simulate_search):
+for command in (
+    console,
+    demo,
+    detect,
+    distill,
+    doctor,
+    ground_station,
+    mesh,
+    onboard,
+    play,
+    rollout,
+    search,
+    simulate,
+    simulate_search,
+):
     app.command()(command)
 app.add_typer(keys.app, name="keys")
 app.add_typer(model.app, name="model")
