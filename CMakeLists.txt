@@ -15,7 +15,8 @@ ament_get_python_install_dir(python_dir)
 install(DIRECTORY ${PROJECT_NAME} DESTINATION ${python_dir}
   PATTERN "__pycache__" EXCLUDE PATTERN "*.pyc" EXCLUDE)
 install(DIRECTORY config DESTINATION ${python_dir}/${PROJECT_NAME})
-install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN "__pycache__" EXCLUDE)
+install(DIRECTORY config launch resource DESTINATION share/${PROJECT_NAME}
+  PATTERN "__pycache__" EXCLUDE)
 install(PROGRAMS scripts/edge-perception DESTINATION bin)
 install(PROGRAMS
   scripts/edge-perception scripts/ground_station scripts/mesh scripts/onboard scripts/play
