@@ -20,6 +20,8 @@ from support.commands import ROOT, json_lines, run
 from support.scenes import RED, scene
 
 LAUNCH_FILES = "drone", "ground_station", "mavros", "replay", "swarm"
+# The released replay dropped a bag's positions, and went on with an earlier flight's mission.
+ADDED_TO_REPLAY = "own_mission:=replay", "--navigation"
 
 
 def cmake_words(pattern):
@@ -122,7 +124,11 @@ def test_parameters_keep_their_defaults_and_stay_live():
 @pytest.mark.parametrize("name", LAUNCH_FILES)
 def test_launch_arguments_keep_their_defaults_and_their_effects(name):
     for case in recorded("launch")[name]:
-        assert departures(case["result"], launched(name, case["given"])) == []
+        today = launched(name, case["given"])
+        for process in today.get("processes", {}).values() if name == "replay" else ():
+            for words in (process["parameters"], process["arguments"]):
+                words[:] = [word for word in words if word not in ADDED_TO_REPLAY]
+        assert departures(case["result"], today) == []
 
 
 def test_detect_keeps_its_keys(tmp_path):

@@ -13,7 +13,6 @@ from edge_perception.mesh.boxes import decode_peer_boxes
 from edge_perception.mesh.protocol import MapUpdate
 from edge_perception.parameters.cameras import CameraListSettings
 from edge_perception.ros.adapters.detection_input import DetectionInput
-from edge_perception.ros.adapters.diagnostics import DIAGNOSTICS_PERIOD_S, DiagnosticsPublisher
 from edge_perception.ros.adapters.ipc_topics import IpcTopics
 from edge_perception.ros.adapters.search_topics import DroneSearchTopics
 from edge_perception.ros.adapters.targets import TargetTopics
@@ -50,11 +49,6 @@ class PeerExchangeNode(BaseNode):
         agent.map.synchronizer.wants_boxes = lambda: self._has_box_subscriber
         self.on_parameters(agent.set_parameters)
         every(agent.loop, LOCATE_PERIOD_S, partial(self._read_topics, agent, tf))
-        if "" not in agent.cameras:
-            publish = DiagnosticsPublisher(self).publish
-            every(
-                agent.loop, DIAGNOSTICS_PERIOD_S, lambda: publish({}, {self: agent.camera_health()})
-            )
 
     def send_camera_state(self, camera: str, state: ipc.CameraState) -> None:
         self._cameras[camera].ipc.send(state)
