@@ -1,5 +1,6 @@
 """Live cameras: devices, GStreamer pipelines and network streams, as OpenCV opens them."""
 
+import atexit
 import re
 import threading
 import time
@@ -18,7 +19,7 @@ from edge_perception.recordings.base import Source, SourceFrame, Warn
 from edge_perception.recordings.videos import DEFAULT_FPS, fps_of
 
 _OPEN_TIMEOUT_MS, _READ_TIMEOUT_MS = 15_000, 5000  # opening waits for a keyframe
-_MAX_UNREAD_S = 1.0
+_MAX_UNREAD_S = _MAX_CLOSING_S = 1.0
 _SECRET = r"(?i)((?:pass\w*|pwd?|token|key|secret|auth\w*)\s*=\s*)(\"[^\"]*\"|[^&\s]*)"
 
 
@@ -90,7 +91,8 @@ class Stream(Source):
     def undecoded_frames(self) -> Iterator[SourceFrame]:
         capture, self._capture = self._capture, None
         if capture and time.monotonic() - self._opened_at > _MAX_UNREAD_S:
-            capture = capture.release()
+            capture.release()
+            capture = None
         capture = capture or self._open()
         if capture.get(cv2.CAP_PROP_FRAME_COUNT) > 0:  # a file on a server, which waits for us
             while (pixels := capture.read()[1]) is not None:
@@ -98,12 +100,19 @@ class Stream(Source):
             return
         newest, stop = Queue[SourceFrame | None](), threading.Event()
         reader = threading.Thread(target=self._read, args=(capture, newest, stop), daemon=True)
+
+        def close() -> None:
+            stop.set()
+            reader.join(_MAX_CLOSING_S)
+
+        # Python aborts if a thread comes back from OpenCV while the interpreter ends.
+        atexit.register(close)
         reader.start()
         try:
             yield from iter(newest.get, None)
         finally:
-            stop.set()
-            reader.join()
+            atexit.unregister(close)
+            close()
 
     def _read(
         self,

@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -40,6 +42,8 @@ def test_an_rtsp_server_that_starts_late_restarts_and_hangs(camera, monkeypatch,
         frame = next(frame for frame in frames if not is_down)
         assert time.monotonic() - age_s(frame.bgr) > failed_at
     give_up.cancel()
+    unfinished = "import edge_perception as e, sys; next(kept := iter(e.open_source(sys.argv[1])))"
+    subprocess.run([sys.executable, "-c", unfinished, camera.url], check=True, timeout=90)
     frames.close()
     assert "can't open camera 'rtsp://127.0.0.1:" in warnings[0]
     assert sum("opening it again" in warning for warning in warnings) >= 2
