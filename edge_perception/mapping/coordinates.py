@@ -7,6 +7,8 @@ _MGRS = mgrs.MGRS()
 
 def coordinate_texts(latitude: float, longitude: float) -> dict[str, str]:
     """Returns the place by the name of each form, to a metre or two. The poles have no UTM."""
+    # The library refuses its own square for a place just south of the equator.
+    latitude, longitude = round(latitude, 6) + 0.0, round(longitude, 6) + 0.0
     square = _MGRS.toMGRS(latitude, longitude)
     zone, letters, east, north = square[:-12], square[-12:-10], square[-10:-5], square[-5:]
     texts = {
@@ -15,7 +17,7 @@ def coordinate_texts(latitude: float, longitude: float) -> dict[str, str]:
     }
     if zone[0].isdigit():
         _, _, easting, northing = _MGRS.MGRSToUTM(square)
-        texts["UTM"] = f"{zone} {easting:.0f}E {northing:.0f}N"
+        texts["UTM"] = f"{zone} {int(easting)}E {int(northing)}N"
     return texts | {"MGRS": f"{zone} {letters} {east} {north}"}
 
 

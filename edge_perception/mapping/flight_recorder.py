@@ -13,7 +13,7 @@ from edge_perception.mapping.coverage.grid import CoverageGrid
 from edge_perception.mapping.coverage.storage import encode_search, search_file
 from edge_perception.mapping.entries import run_of
 from edge_perception.mapping.geolocation import Sighting
-from edge_perception.mapping.mission_log import MissionLog, member_folder
+from edge_perception.mapping.mission_log import MissionLog, member_folder, read_name, review_logs
 from edge_perception.mapping.pictures import with_source
 from edge_perception.mapping.planning.area import AreaOrder, SearchArea
 from edge_perception.mapping.recorder import SightingRecorder
@@ -101,6 +101,8 @@ class FlightRecorder:
         """Replaces this aircraft's log, coverage and track, or raises UserError."""
         self.end_clip()
         log, mission = MissionLog(self._folder, self.store), self.store.mission.id
+        for review in review_logs(self._folder.parent, mission):  # it may have been renamed there
+            self.store.suggest_name(read_name(review))
         log.set_current(True)
         log.replace(time.time())
         if log.problem:
