@@ -10,7 +10,6 @@ from edge_perception.agent.map_service import MapService
 from edge_perception.agent.member import MeshMember
 from edge_perception.errors import UserError, joined
 from edge_perception.mapping.coverage.storage import encode_search, read_search, search_file
-from edge_perception.mapping.mission_log import member_folder
 from edge_perception.mapping.planning.area_files import read_area
 from edge_perception.mapping.search import TICK_S, MissionSearch
 from edge_perception.mesh.protocol import SearchMessage
@@ -39,8 +38,7 @@ class SearchService:
         # Called for new coverage, until it returns True.
         self.publish: Callable[[MissionSearch], bool] = lambda search: False
         self.loop = member.loop
-        self._member, self._map, self._is_station = member, map_service, is_station
-        self._folder = member_folder(settings[0].targets_folder, member.transport.name)
+        self._member, self.map, self._is_station = member, map_service, is_station
         file = settings[1].search_area
         self._own_area = read_area(Path(file).expanduser()) if file else None
         self._writer = ThreadPoolExecutor(1)
@@ -49,14 +47,23 @@ class SearchService:
         self._open()
         every(member.loop, TICK_S, self._tick)
 
+    @property
+    def search(self) -> MissionSearch:
+        """That of the mission which the map is on now."""
+        if self.map.synchronizer.store.mission.id != self._search.mission:
+            self._save(wait=True)
+            self._problem = ""
+            self._open()
+        return self._search
+
     def on_message(self, message: SearchMessage) -> None:
         self.search.on_message(message)
 
     def review(self, target_id: str, status: str | None) -> str:
         """Decides on a target or, with no status, asks for a closer look. May raise UserError."""
         if status:
-            return f"{self._map.decide(target_id, status).id} is {status}"
-        self.search.look_again(target := self._map.synchronizer.find(target_id))
+            return f"{self.map.decide(target_id, status).id} is {status}"
+        self.search.look_again(target := self.map.synchronizer.find(target_id))
         return f"the nearest free drone will be advised to look at {target.id}"
 
     def health(self) -> Health:
@@ -76,25 +83,21 @@ class SearchService:
 
     def _open(self) -> None:
         transport, loop = self._member.transport, self.loop
-        mission, stored = self._map.synchronizer.store.mission.id, None
-        self._path: Path | None = search_file(self._folder, mission)
+        mission, stored = self.map.synchronizer.store.mission.id, None
+        self._path: Path | None = search_file(self.map.folder, mission)
         try:
             stored = read_search(self._path, self._member.log.warn)
         except (UserError, OSError) as error:  # the file is left as it is, and peers fill the gap
             self._path, self._problem = None, f"the coverage isn't stored: {error}"
-        self.search = MissionSearch(
+        self._search = MissionSearch(
             mission, transport.name, loop.time, transport.broadcast, transport.id, stored
         )
-        self.search.own_area = self._own_area
+        self._search.own_area = self._own_area
         self._saved: tuple[object, ...] = self._version()
         self._give_at = loop.time() + _LISTEN_S
         self._published, self._save_at, self._publish_at = -1, -math.inf, -math.inf
 
     def _tick(self) -> None:
-        if self._map.synchronizer.store.mission.id != self.search.mission:
-            self._save(wait=True)
-            self._problem = ""
-            self._open()
         search, now = self.search, self.loop.time()
         if now >= self._give_at:
             self._give_at = math.inf
@@ -122,14 +125,14 @@ class SearchService:
             self._member.log.say(f"the search area is {area}")
 
     def _version(self) -> tuple[object, ...]:
-        return self.search.grid.version, self.search.roster.area_version
+        return self._search.grid.version, self._search.roster.area_version
 
     def _save(self, wait: bool = False) -> None:
         if self._writing and wait:
             self._writing.result()
         is_busy = self._writing and not self._writing.done()
         if self._path and not is_busy and self._saved != self._version():
-            data = encode_search(self.search.grid, self.search.roster.order)
+            data = encode_search(self._search.grid, self._search.roster.order)
             self._writing = self._writer.submit(self._write, self._path, data, self._version())
             pause_s = max(_SAVE_PERIOD_S, len(data) / _SAVE_BYTES_PER_S)
             self._save_at = self.loop.time() + pause_s

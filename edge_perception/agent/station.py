@@ -1,4 +1,4 @@
-"""The core of the `ground-station` process: serves the full model, the map and its page."""
+"""The core of the `ground-station` process: serves the full model, the map and the console."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,9 +10,8 @@ from edge_perception.agent.member import MemberContext, MeshMember
 from edge_perception.agent.metrics_service import serve_metrics
 from edge_perception.agent.opinion_service import OpinionService
 from edge_perception.agent.search_service import SearchService
-from edge_perception.console.search_layer import SearchLayer
-from edge_perception.console.server import ConsoleServer
-from edge_perception.console.state import Snapshot
+from edge_perception.agent.station_host import StationHost
+from edge_perception.agent.track_service import TrackService
 from edge_perception.errors import joined
 from edge_perception.mesh.fragments import LinkSample
 from edge_perception.mesh.members import MAX_MEMBERS
@@ -30,8 +29,8 @@ from edge_perception.parameters.console import PageSettings
 from edge_perception.parameters.mapping import MapSettings
 from edge_perception.parameters.mesh import MetricsSettings, ServerSettings, StationSettings
 from edge_perception.parameters.search import AreaSettings
+from edge_perception.system import terminal
 from edge_perception.system.addresses import listening_address
-from edge_perception.system.event_loop import call_and_wait
 from edge_perception.system.health import Health
 
 
@@ -49,19 +48,24 @@ class StationAgent(MeshMember):
         self, context: MemberContext, settings: StationAgentSettings, publish: PublishTargets
     ) -> None:
         station = settings.station
-        page_address = listening_address("page_address", settings.page.page_address)
+        self.console = None
+        if page_address := listening_address("page_address", settings.page.page_address):
+            from edge_perception.console.server import ConsoleServer  # drones needn't load aiohttp
+
+            self.console = ConsoleServer(page_address, settings.page)
         workers = join_cluster(station, settings.server) if station.ray_address else None
         super().__init__(context, serves=True, host_suffix="-station")
         self._drones: dict[str, tuple[float, MemberStatus]] = {}  # kept when they fall silent
         self.map = MapService(self, settings.map, publish, is_station=True)
         self.search = SearchService(self, self.map, (settings.map, settings.area), is_station=True)
         self.opinions = OpinionService(self, self.map.synchronizer, station.second_opinion)
-        self._search_layer = SearchLayer()
-        self._page_url = "none"
-        if page_address:
-            page = ConsoleServer(page_address, lambda: call_and_wait(self.loop, self._snapshot))
-            self._page_url = page.url
-            self.log.say(f"the map is at {page.url}")
+        self.tracks = TrackService(self, self.map)
+        if self.console:
+            self.console.start(
+                StationHost(self.search, self.tracks, self._drones.values(), self._notice)
+            )
+            self.log.say(f"the map is at {self.console.url}")
+            terminal.say(self.console.instructions())  # the log would reach /rosout
         self.inference = InferenceService(self, settings.server, self.transport.send, None, workers)
         if station.harvest_folder:
             folder, quota = Path(station.harvest_folder).expanduser(), station.harvest_quota_mb
@@ -80,30 +84,28 @@ class StationAgent(MeshMember):
             has_room = len(self._drones) < MAX_MEMBERS
             if has_room or message.name in self._drones:
                 self._drones[message.name] = self.loop.time(), message
+                self.tracks.on_status(message)
 
     def health(self) -> Health:
-        urls = Health({"page": self._page_url, "metrics": self._metrics_url})
-        services = self.inference, self.map, self.search, self.opinions
+        page = self.console.url if self.console else "none"
+        urls = Health({"page": page, "metrics": self._metrics_url})
+        services = self.inference, self.map, self.search, self.tracks, self.opinions
         return Health.merged(super().health(), *(each.health() for each in services), urls)
 
     def close(self) -> None:
+        if self.console:
+            self.console.close()
+        self.tracks.close()
         self.map.close()
         self.search.close()
         self.opinions.close()
         self.inference.pool.close()
         super().close()
 
-    def _snapshot(self) -> Snapshot:
-        synchronizer = self.map.synchronizer
-        health = Health.merged(self.map.health(), self.search.health(), self.opinions.health())
-        return Snapshot(
-            mission=synchronizer.store.mission,
-            candidates=synchronizer.map.all(),
-            peers=list(synchronizer.peers.values()),
-            notice=joined(health.error, health.warning),
-            search=self._search_layer.state(self.search.search),
-            now=self.loop.time(),
-        )
+    def _notice(self) -> str:
+        services = self.map, self.search, self.tracks, self.opinions
+        health = Health.merged(self.transport.health(), *(each.health() for each in services))
+        return joined(health.error, health.warning)
 
     def _metric_samples(self) -> Iterator[readings.MetricSample]:
         yield from readings.server_samples(self.inference.server)

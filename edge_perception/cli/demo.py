@@ -1,4 +1,5 @@
 import math
+import shlex
 import time
 from contextlib import closing
 from functools import partial
@@ -11,7 +12,6 @@ from edge_perception.cli.options import DEFAULTS, Model
 from edge_perception.cli.ros import require_ros
 from edge_perception.cli.simulate_search import GroundOption, GroundScale, open_ground
 from edge_perception.errors import UserError
-from edge_perception.system.files import write_atomically
 from edge_perception.system.terminal import with_progress
 
 
@@ -39,16 +39,15 @@ def demo(
     require_ros()
     from edge_perception.imaging.detections import Detections
     from edge_perception.imaging.pictures import Interleaved
-    from edge_perception.mapping.export import WRITERS
-    from edge_perception.mapping.fusion import in_order_found
+    from edge_perception.mapping.export import format_of, write_export
+    from edge_perception.mapping.stored_missions import StoredMission
     from edge_perception.recordings.base import SourceFrame
     from edge_perception.recordings.writers.video import VideoWriter
     from edge_perception.tools.demo.clip import ClipDemo
     from edge_perception.tools.demo.search import SearchDemo
     from edge_perception.tools.demo.swarm import DemoSwarm
 
-    if map_.suffix.lower() not in WRITERS:
-        raise UserError(f"{map_}: its name must end in {', '.join(WRITERS)}")
+    format_of(map_)
     if clip and ground:
         raise UserError("--clip has its own pictures, so it has no use for --ground")
     writer = VideoWriter(video, ClipDemo.fps if clip else SearchDemo.fps)
@@ -62,8 +61,7 @@ def demo(
         shown.run(swarm)
         candidates = swarm.finish(shown.drones[0].name)
 
-    targets = in_order_found(target for target in candidates if target.is_mapped)
-    write_atomically(map_, WRITERS[map_.suffix.lower()](targets))
+    write_export(map_, StoredMission(folder).contents())
     count = len(shown.drones[0].frames)
     with closing(writer):
         for bgr in with_progress(shown.annotated(), "writing the video", count):
@@ -78,6 +76,7 @@ def demo(
     print("\n".join(shown.summary(candidates)))
     print(f"annotated video: {video.resolve()}\nmap: {map_.resolve()}")
     print(f"mission: {folder.resolve()}")
+    print(f"review it: edge-perception console {shlex.quote(str(folder))}")
 
 
 def _print_latency(latencies: list[float]) -> None:

@@ -1,115 +1,108 @@
-"""Serves the station's read-only page."""
+"""Runs the console's web server."""
 
-import hashlib
+import asyncio
+import errno
 import ipaddress
-import re
+import socket
 import threading
-from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from socketserver import ThreadingTCPServer
-from typing import Any
-from urllib.parse import parse_qsl
 
 import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from edge_perception.console.state import VIEWS, Snapshot, review_page, whole_state
-from edge_perception.errors import UserError
+from edge_perception.console.access import (
+    Access,
+    add_security_headers,
+    console_token,
+    link_with_token,
+)
+from edge_perception.console.basemaps import open_basemap
+from edge_perception.console.commands import OutdatedError
+from edge_perception.console.files import page_routes, tile_routes
+from edge_perception.console.host import MissionHost
+from edge_perception.console.routes import MissionRoutes
+from edge_perception.console.tls import tls_context
+from edge_perception.errors import UserError, one_line
+from edge_perception.parameters.console import PageSettings
 
-_FILES = {"/": "page.html", "/page.js": "page.js", "/page.css": "page.css"}
-_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
-_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
-_MAX_CONNECTIONS, _MAX_PICTURES = 32, 2000
-
-
-class ConsoleServer(ThreadingTCPServer):
-    """Serves the page on a background thread, at any free port if the given one is in use."""
-
-    allow_reuse_address = daemon_threads = True
-
-    def __init__(self, address: tuple[str, int], snapshot: Callable[[], Snapshot]) -> None:
-        self.snapshot, self._free_slots = snapshot, threading.Semaphore(_MAX_CONNECTIONS)
-        self._pictures: dict[str, bytes] = {}  # by URL: those that pages have lately named
-        self._pictures_lock = threading.Lock()
-        host, wanted = address
-        for port in (wanted, 0):
-            try:
-                super().__init__((host, port), _Handler)
-                break
-            except OSError as error:
-                if port == 0:
-                    problem = f"can't serve the page at {host}:{wanted}: {error.strerror}"
-                    raise UserError(problem) from None
-        self.url = f"http://{host}:{self.server_address[1]}/"
-        self.is_local = ipaddress.ip_address(str(self.server_address[0])).is_loopback
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def picture_url(self, jpeg: bytes) -> str:
-        """Names a picture by its content, so that a browser fetches it once."""
-        url = f"pictures/{hashlib.sha256(jpeg).hexdigest()[:24]}.jpg"
-        with self._pictures_lock:
-            self._pictures[url] = self._pictures.pop(url, jpeg)
-            if len(self._pictures) > _MAX_PICTURES:
-                del self._pictures[next(iter(self._pictures))]
-        return url
-
-    def picture(self, url: str) -> bytes | None:
-        with self._pictures_lock:
-            return self._pictures.get(url)
-
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._free_slots.acquire(blocking=False)
-
-    def process_request_thread(self, request: Any, client_address: Any) -> None:
-        try:
-            super().process_request_thread(request, client_address)
-        finally:
-            self._free_slots.release()
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """Prints nothing, since browsers often disconnect in the middle of a reply."""
+_MAX_REQUEST_BYTES = 16 << 20  # for an area's file
+_SHUTDOWN_S = 0.2
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: ConsoleServer
-    timeout = 5
+class ConsoleServer:
+    """Making one checks the settings and takes the port, or any free one if that is in use.
 
-    def do_GET(self) -> None:
-        (path, _, query), host = self.path.partition("?"), self.headers.get("Host", "")
-        # Against DNS rebinding: a web site could point its own name at 127.0.0.1, and read the map.
-        if self.server.is_local and not re.fullmatch(r"(localhost|127\.[0-9.]+)(:[0-9]+)?", host):
-            self.send_error(403, "open this page as localhost")
-        elif path == "/state.json":
-            self._reply(
-                "application/json", msgspec.json.encode(whole_state(self.server.snapshot()))
+    It serves on a thread and a loop of its own, so that no page can delay or end its host.
+    """
+
+    def __init__(self, address: tuple[str, int], settings: PageSettings) -> None:
+        self.token = console_token(settings.page_token_file)
+        self._basemap = (
+            open_basemap(Path(settings.basemap).expanduser()) if settings.basemap else None
+        )
+        self._tls, self._fingerprint = tls_context(settings.page_certificate, settings.page_key)
+        self._socket = _listen(*address)
+        bound_to, port = self._socket.getsockname()
+        self._is_local = ipaddress.ip_address(bound_to).is_loopback
+        self._access = Access(self.token, self._is_local, [address[0], *settings.page_names])
+        self.url = f"http{'s' if self._tls else ''}://{address[0]}:{port}/"
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    def instructions(self) -> str:
+        """How to open it. It holds the token, so it belongs on a terminal and in no log."""
+        link = link_with_token(self.url.replace("0.0.0.0", "127.0.0.1"), self.token)
+        lines = [f"open the console at {link}"]
+        if not self._is_local:
+            lines.append(
+                f"on another device, use this machine's address, and the token {self.token}"
             )
-        elif path == "/review.json":
-            self._reply_with_review(dict(parse_qsl(query)))
-        elif jpeg := self.server.picture(path[1:]):
-            self._reply("image/jpeg", jpeg, "private, max-age=86400, immutable")
-        elif name := _FILES.get(path):
-            file = Path(__file__).with_name(name)
-            self._reply(_TYPES[file.suffix], file.read_bytes())
-        else:
-            self.send_error(404)
+        if self._fingerprint:
+            lines.append(f"its certificate is self-signed, with SHA-256 {self._fingerprint}")
+        return "\n".join(lines)
 
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+    def start(self, host: MissionHost) -> None:
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(host), self._loop).result()
 
-    def _reply_with_review(self, query: dict[str, str]) -> None:
-        view, page = query.get("view", "review"), query.get("page", "0")
-        if view not in VIEWS or not re.fullmatch("[0-9]{1,6}", page):
-            self.send_error(400, f"view is one of {', '.join(VIEWS)}, and page is a number")
-            return
-        review = review_page(self.server.snapshot(), view, int(page), self.server.picture_url)
-        self._reply("application/json", msgspec.json.encode(review))
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
 
-    def _reply(self, kind: str, body: bytes, caching: str = "no-store") -> None:
-        self.send_response(200)
-        self.send_header("Content-Type", kind if "image" in kind else f"{kind}; charset=utf-8")
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Content-Security-Policy", _POLICY)
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("Cache-Control", caching)
-        self.end_headers()
-        self.wfile.write(body)
+    async def _start(self, host: MissionHost) -> None:
+        middlewares = self._access.check, _explain_errors
+        app = web.Application(middlewares=middlewares, client_max_size=_MAX_REQUEST_BYTES)
+        app.on_response_prepare.append(add_security_headers)
+        app.add_routes(page_routes() + MissionRoutes(host, self._access, self._basemap).table())
+        if self._basemap:
+            app.add_routes(tile_routes(self._basemap))
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_S)
+        await self._runner.setup()
+        await web.SockSite(self._runner, self._socket, ssl_context=self._tls).start()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port))
+    except OSError as error:
+        if not (port and error.errno in (errno.EADDRINUSE, errno.EACCES)):
+            raise UserError(f"can't serve the console at {host}:{port}: {error.strerror}") from None
+        return _listen(host, 0)
+
+
+@web.middleware
+async def _explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """The page shows a refusal's text to the operator."""
+    try:
+        return await handler(request)
+    except OutdatedError as error:
+        raise web.HTTPConflict(text=str(error)) from None
+    except (UserError, msgspec.DecodeError, UnicodeError) as error:
+        raise web.HTTPBadRequest(text=one_line(error, 1000)) from None
+    except asyncio.TimeoutError:
+        raise web.HTTPServiceUnavailable(text="the station is too busy to answer") from None
+    except OSError as error:
+        raise web.HTTPInternalServerError(text=one_line(error, 1000)) from None

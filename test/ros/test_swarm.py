@@ -1,12 +1,7 @@
 """The map, keys, the page and the advisory, between processes."""
 
-import json
 import re
-import shutil
-import subprocess
 import time
-import urllib.error
-import urllib.request
 
 import cv2
 import numpy as np
@@ -26,6 +21,7 @@ from edge_perception.ros.adapters.headers import header_message
 from edge_perception.ros.adapters.target_array import TargetArrayWriter
 from edge_perception.tools.simulation.map_swarm import SimulatedSwarm
 from support.commands import run
+from support.consoles import Client
 from support.rig import NO_GOVERNOR, image_of, renewed
 from support.rollouts import signed_spotter
 from support.scenes import RED, scene
@@ -183,7 +179,7 @@ def test_a_find_reaches_the_fleet_survives_kills_and_obeys_the_operator(rig, spo
     rig.diagnostic("dropped_revoked")
 
 
-def test_the_page_in_a_browser(rig, spotter, tmp_path):
+def test_a_decision_in_the_stations_console_reaches_the_drone(rig, spotter, tmp_path):
     name = "<img src=x onerror=alert(1)>"
     Autopilot(rig)
     rig.onboard(spotter)
@@ -196,38 +192,15 @@ def test_the_page_in_a_browser(rig, spotter, tmp_path):
         second_opinion=tmp_path / "missing.json",
     )
     map_on(rig, "/base/targets", lambda m: m.targets and m.targets[0].thumbnail)
-    url = re.search(r"the map is at (http://127.0.0.1:\d+/)", station.log)[1]
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    [drone] = json.load(direct.open(url + "state.json"))["drones"]
+    link = rig.until(lambda: re.search(r"open the console at (\S+)#token=(\S+)", station.log))
+    console = Client(*link.groups())
+    [drone] = console.get("state.json")["drones"]
     assert (drone["name"], drone["model"]) == (name, "spotter")
-    [row] = json.load(direct.open(url + "review.json"))["rows"]
-    assert decode_picture(direct.open(url + row["pictures"][0]).read()).shape[0] >= 98
-    for request, status in [
-        (urllib.request.Request(url + "review.json?page=-1"), 400),
-        (urllib.request.Request(url, headers={"Host": "elsewhere.example"}), 403),
-        (urllib.request.Request(url, b"x"), 501),
-        (urllib.request.Request(url + "../__init__.py"), 404),
-    ]:
-        with pytest.raises(urllib.error.HTTPError, match=str(status)):
-            direct.open(request)
-    if not shutil.which("chromium"):
-        pytest.skip("Chromium isn't installed")
-    flags = [
-        "headless",
-        "no-sandbox",
-        "no-proxy-server",
-        "disable-background-networking",
-        "dump-dom",
-    ]
-    flags += ["virtual-time-budget=900", f"user-data-dir={tmp_path}/browser"]
-    flags += ["host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    command = ["chromium", *(f"--{flag}" for flag in flags), url]
-    page = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert "1 found" in page
-    assert 'src="data:image/jpeg;base64,/9j/' in page
-    assert "no second opinion, so ranks are by the drones' scores alone" in page
-    assert "&lt;img src=x" in page
-    assert name not in page
+    assert "no second opinion, so ranks" in console.get("api/changes")["general"]["notice"]
+    [candidate] = console.candidates()
+    assert decode_picture(console.fetch(candidate["pictures"][0]["url"])[2]).shape[0] >= 98
+    assert console.decide(candidate, "confirmed")[0] == 200
+    map_on(rig, "targets", lambda m: m.targets and m.targets[0].status == "confirmed")
 
 
 def test_the_advisory_comes_on_a_timer_and_never_guesses(rig, camera, spotter):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from edge_perception.imaging.drawing import annotate
-from edge_perception.mapping.fusion import Target
+from edge_perception.mapping.fusion import Target, mapped_targets
 from edge_perception.recordings.sources import open_frame_source
 from edge_perception.system.terminal import say, warn, with_progress
 from edge_perception.tools.demo.sample_views import CLIP_SIZE, views
@@ -37,7 +37,7 @@ class ClipDemo:
         self._publish(with_progress(self._pictures(), "playing", self._frame_count))
 
     def summary(self, candidates: list[Target]) -> list[str]:
-        targets = [target for target in candidates if target.is_mapped]
+        targets = mapped_targets(candidates)
         shared = sum(len(target.seen_by) > 1 for target in targets)
         return [f"{len(targets)} targets on the map, {shared} of them seen by several drones"]
 

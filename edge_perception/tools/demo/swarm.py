@@ -8,6 +8,7 @@ from typing import Protocol
 
 from diagnostic_msgs.msg import DiagnosticArray
 
+from edge_perception.console.access import console_token, link_with_token
 from edge_perception.imaging.labels import PERSON, class_of
 from edge_perception.inference.catalog import find_bundle
 from edge_perception.inference.known_models import DETR
@@ -79,7 +80,8 @@ class DemoSwarm(ExitStack):
             self._start_node("ground-station", STATION, {"inference_threads": 1, **shared})
             while "full_model" not in self.station or self.station["second_opinion"] == "loading":
                 self.probe.spin_until(time.monotonic() + 0.2)
-            print(f"watch the swarm at {self.station['page']}", flush=True)
+            link = link_with_token(self.station["page"], console_token())
+            print(f"watch the swarm at {link}", flush=True)
         for drone in drones:  # one at a time, since each times its model
             say(f"starting {drone.name}")
             self._start_node("onboard", drone.name, onboard)

@@ -1,0 +1,68 @@
+// Draws the search area, the ground that has been searched, and the gaps between.
+import { CanvasOverlay, strokeWithEdge, trace } from "./canvas_overlay.js";
+import { byId, cssValue, element } from "./dom.js";
+import { map } from "./map.js";
+import { hasChanged, model, on } from "./model.js";
+
+const SEARCHED_RGB = [0, 110, 230], MIN_ALPHA = 25, ALPHA_PER_PERCENT = 0.75;
+const HATCH_PIXELS = 10;
+const pictures = new WeakMap(); // by block
+
+/** Two pictures in one: on the left the block's colours, and on the right where it has been seen. */
+function pictureOf(block) {
+  if (pictures.has(block)) return pictures.get(block);
+  const cells = atob(block.cells), side = Math.sqrt(cells.length), pixels = new ImageData(2 * side, side);
+  for (let n = 0; n < cells.length; n++) {
+    const chance = cells.charCodeAt(n), at = 4 * (n + Math.floor(n / side) * side);
+    if (!chance) continue;
+    pixels.data.set([...SEARCHED_RGB, MIN_ALPHA + ALPHA_PER_PERCENT * chance], at);
+    pixels.data[at + 4 * side + 3] = 255;
+  }
+  const canvas = element("canvas", { width: 2 * side, height: side });
+  canvas.getContext("2d", { willReadFrequently: true }).putImageData(pixels, 0, 0);
+  pictures.set(block, canvas);
+  return canvas;
+}
+
+function hatching(context) {
+  const tile = element("canvas", { width: HATCH_PIXELS, height: HATCH_PIXELS }).getContext("2d");
+  tile.fillStyle = cssValue("--gap-wash");
+  tile.fillRect(0, 0, HATCH_PIXELS, HATCH_PIXELS);
+  tile.fillStyle = cssValue("--gap");
+  tile.fillRect(0, 0, 1.5, HATCH_PIXELS);
+  const pattern = context.createPattern(tile.canvas, "repeat");
+  pattern.setTransform(new DOMMatrix().rotate(45));
+  return pattern;
+}
+
+function drawBlocks(context, view) {
+  context.imageSmoothingEnabled = false;
+  for (const block of model.coverage.values()) {
+    const [[left, bottom], [right, top]] = block.corners.map((corner) => view.toPixels(corner).map(Math.round));
+    if (right < 0 || bottom < 0 || left > view.width || top > view.height) continue;
+    const picture = pictureOf(block), side = picture.height, place = [left, top, right - left, bottom - top];
+    context.globalCompositeOperation = "destination-out"; // what has been seen is no gap
+    context.drawImage(picture, side, 0, side, side, ...place);
+    context.globalCompositeOperation = "source-over";
+    context.drawImage(picture, 0, 0, side, side, ...place);
+  }
+}
+
+function draw(context, view) {
+  for (const ring of model.general.area ?? []) {
+    trace(context, view, ring);
+    context.closePath();
+  }
+  if (byId("show-coverage").checked) {
+    context.fillStyle = hatching(context);
+    context.fill("evenodd");
+    drawBlocks(context, view);
+  }
+  strokeWithEdge(context, cssValue("--ink"), 2.5);
+}
+
+export function startCoverageLayer() {
+  const overlay = new CanvasOverlay(map, "coverage", 300, draw);
+  byId("show-coverage").onchange = overlay.redraw;
+  on("changes", (changes) => (hasChanged(changes, "coverage") || changes.general.area) && overlay.redraw());
+}

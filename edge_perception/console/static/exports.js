@@ -1,0 +1,37 @@
+// The dialog that offers the mission's exports for download.
+import { byId, element } from "./dom.js";
+import { model } from "./model.js";
+import { request } from "./station.js";
+
+const TIMEOUT_MS = 120000;
+
+/** Fetches first, so that a refusal is shown here instead of being saved as the file. */
+async function download(button, name) {
+  button.disabled = true;
+  byId("exports-problem").textContent = "";
+  try {
+    const reply = await request(`exports/${name}`, {}, TIMEOUT_MS);
+    const file = decodeURIComponent(reply.headers.get("Content-Disposition").split("''")[1]);
+    const link = element("a", { href: URL.createObjectURL(await reply.blob()), download: file });
+    link.click();
+    setTimeout(() => URL.revokeObjectURL(link.href), TIMEOUT_MS);
+  } catch (error) {
+    byId("exports-problem").textContent = `Nothing was exported: ${error.message}.`;
+  }
+  button.disabled = false;
+}
+
+function exportRow([name, title, purpose]) {
+  const button = element("button", { ariaLabel: `Download ${title}`, onclick: () => download(button, name) }, "Download");
+  return element("li", {}, element("div", {}, element("strong", {}, title), element("small", {}, purpose)), button);
+}
+
+export function openExports() {
+  byId("exports").replaceChildren(...(model.setup?.exports ?? []).map(exportRow));
+  byId("exports-problem").textContent = "";
+  byId("exports-dialog").showModal();
+}
+
+export function startExports() {
+  byId("open-exports").onclick = openExports;
+}

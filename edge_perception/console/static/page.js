@@ -1,0 +1,38 @@
+// Starts the console's parts. They hear of each change in this order.
+import { startAlerts } from "./alerts.js";
+import { startAreaDrawing } from "./area_drawing.js";
+import { startCandidateLayer } from "./candidate_layer.js";
+import { startCoverageLayer } from "./coverage_layer.js";
+import { startDecisions } from "./decisions.js";
+import { startDetails } from "./details.js";
+import { startDroneLayer } from "./drone_layer.js";
+import { startDrones } from "./drones.js";
+import { startExports } from "./exports.js";
+import { startHeader } from "./header.js";
+import { startKeyboard } from "./keyboard.js";
+import { startMap } from "./map.js";
+import { startMissions } from "./missions.js";
+import { startPicture } from "./picture.js";
+import { startQueue } from "./queue.js";
+import { startSelection } from "./selection.js";
+import { followStation } from "./station.js";
+import { startToken } from "./token.js";
+
+startToken();
+startSelection();
+startHeader();
+startQueue();
+startPicture();
+startDetails();
+startDecisions();
+startAlerts();
+startDrones();
+startMap();
+startCoverageLayer();
+startDroneLayer();
+startCandidateLayer();
+startAreaDrawing();
+startMissions();
+startExports();
+startKeyboard();
+followStation();

@@ -1,0 +1,110 @@
+// Keeps the order of review, and which candidate this operator has before them.
+//
+// Only the operator moves the selection. New candidates, new ranks and other operators' decisions
+// reorder the queue around it, so that a key press always lands on the candidate that is shown.
+import { emit, findCandidate, hasChanged, model, on } from "./model.js";
+
+const NOTICED_AFTER_MS = 1500; // a change that has been on the screen for less may have been missed
+const pendingStatuses = new Map(); // by id: decisions on their way to the station
+let shown = []; // the selected candidate's versions, each with when it appeared
+
+export const review = {
+  view: "candidate", // the status that the queue lists
+  queue: [], // best first; the selected candidate stays in it whatever becomes of its status
+  counts: {}, // by status
+  selected: null,
+  selectedAt: 0,
+  isGone: false, // the selected candidate has left the map
+  unopened: new Set(), // ids that have arrived while the page was open, and were never selected
+};
+
+export const statusOf = (candidate) => pendingStatuses.get(candidate.id)?.status ?? candidate.status;
+
+/** The selected candidate as the operator has had time to see it. A decision covers only that. */
+export function asSeen() {
+  const noticed = shown.findLast(({ at }) => performance.now() - at > NOTICED_AFTER_MS);
+  return (noticed ?? shown[0]).candidate;
+}
+
+/** Whether the selected candidate has been given another status since it was selected. */
+export const wasDecidedElsewhere = () => statusOf(review.selected) !== review.view;
+
+export function select(candidate) {
+  setSelected(candidate);
+  if (candidate) review.view = statusOf(candidate);
+  reorder({ hasMoved: true });
+}
+
+export function showView(status) {
+  review.view = status;
+  setSelected(null);
+  reorder({ hasMoved: true });
+}
+
+export function step(by) {
+  const index = Math.min(Math.max(indexOfSelected() + by, 0), review.queue.length - 1);
+  if (review.queue[index] && index !== indexOfSelected()) select(review.queue[index]);
+}
+
+export const indexOfSelected = () => review.queue.findIndex(({ id }) => id === review.selected?.id);
+
+/** Shows a decision before the station has it, and moves on: to a better arrival, or else down. */
+export function advanceAfter(status, stored) {
+  const { id } = review.selected, index = indexOfSelected(), pending = { status };
+  const above = review.queue.slice(0, Math.max(index, 0));
+  const next = above.find((each) => review.unopened.has(each.id)) ?? review.queue[index + 1] ?? above[0];
+  pendingStatuses.set(id, pending);
+  setSelected(next);
+  reorder({ hasMoved: true });
+  const settle = () => {
+    if (pendingStatuses.get(id) === pending) pendingStatuses.delete(id);
+    reorder({ hasMoved: false });
+  };
+  stored.then(settle, settle);
+}
+
+function setSelected(candidate) {
+  Object.assign(review, { selected: candidate ?? null, selectedAt: performance.now(), isGone: false });
+  shown = candidate ? [{ candidate: { ...candidate, status: statusOf(candidate) }, at: review.selectedAt }] : [];
+  review.unopened.delete(candidate?.id);
+}
+
+function reorder({ hasMoved }) {
+  review.counts = { candidate: 0, unsure: 0, confirmed: 0, dismissed: 0 };
+  review.queue = [];
+  for (const candidate of model.candidates.values()) {
+    const status = statusOf(candidate);
+    review.counts[status] += 1;
+    if (status === review.view || candidate.id === review.selected?.id) review.queue.push(candidate);
+  }
+  review.queue.sort((a, b) => b.rank - a.rank || b.created - a.created || (a.id < b.id ? -1 : 1));
+  if (!review.selected) setSelected(review.queue[0]);
+  emit("selection", { hasMoved });
+}
+
+function followSelected() {
+  const present = findCandidate(review.selected.id);
+  review.isGone = !present;
+  if (!present || present === review.selected) return;
+  review.selected = present;
+  const noticed = shown.findLastIndex(({ at }) => performance.now() - at > NOTICED_AFTER_MS);
+  shown = [...shown.slice(Math.max(noticed, 0)), { candidate: present, at: performance.now() }];
+}
+
+export function startSelection() {
+  let known = new Set();
+  on("changes", (changes) => {
+    if (changes.isNewMission) {
+      known = new Set(model.candidates.keys());
+      review.unopened.clear();
+      return showView("candidate");
+    }
+    if (!hasChanged(changes, "candidates")) return;
+    for (const id of Object.keys(changes.candidates).filter((each) => !known.has(each))) {
+      known.add(id);
+      review.unopened.add(id);
+    }
+    if (review.selected) followSelected();
+    reorder({ hasMoved: false });
+  });
+}

@@ -1,0 +1,117 @@
+"""Offers the missions in a folder to the console, with no station and no ROS."""
+
+import math
+from asyncio import AbstractEventLoop
+from collections.abc import Callable
+from pathlib import Path
+
+from edge_perception.console.host import Snapshot
+from edge_perception.errors import UserError, joined
+from edge_perception.mapping.candidates import CandidateMap
+from edge_perception.mapping.export import MissionExport, write_export
+from edge_perception.mapping.fusion import Target
+from edge_perception.mapping.planning.area import SearchArea
+from edge_perception.mapping.planning.progress import AreaProgress
+from edge_perception.mapping.store import Mission
+from edge_perception.mapping.stored_missions import StoredMission
+
+TARGETS_FILE = "targets.geojson"
+_MAX_SHARE_OF_TIME = 0.2  # for writing TARGETS_FILE; a large one follows a little later
+
+
+class StoredHost:
+    """Stores each change at once, and keeps the folder's targets.geojson up to date."""
+
+    is_live = False
+
+    def __init__(
+        self, folder: Path, wanted: str, loop: AbstractEventLoop, warn: Callable[[str], None]
+    ) -> None:
+        self.loop, self.folder, self._warn = loop, folder, warn
+        self._is_export_due, self._export_at = False, -math.inf
+        self._save_problem = self._export_problem = ""
+        self._open(wanted)
+
+    @property
+    def mission(self) -> Mission:
+        return self._stored.store.mission
+
+    @property
+    def map(self) -> CandidateMap:
+        return self._stored.map
+
+    def snapshot(self) -> Snapshot:
+        stored = self._stored
+        return Snapshot(
+            mission=self.mission,
+            now=self.loop.time(),
+            candidates=stored.map.all(),
+            blocks=stored.grid.blocks,
+            tracks=stored.tracks,
+            area=stored.area,
+            shares=self._shares,
+            notice=joined(self._save_problem or self._export_problem, *self._damage),
+        )
+
+    def contents(self) -> MissionExport:
+        return self._stored.contents()
+
+    def save(self) -> None:
+        self._store_changes()
+        was_due, self._is_export_due = self._is_export_due, True
+        if self.loop.time() >= self._export_at:
+            self._export()
+        elif not was_due:
+            self.loop.call_at(self._export_at, self._export)
+
+    def give_area(self, area: SearchArea) -> None:
+        self._stored.set_area(area)
+        self._measure_area()
+
+    def look_again(self, target: Target) -> None:
+        raise UserError("no drone flies in a stored mission")
+
+    def start_mission(self, name: str) -> None:
+        raise UserError("only a station can start a mission")
+
+    def open_mission(self, mission: Mission) -> None:
+        self.close()
+        self._open(mission.id)
+
+    def close(self) -> None:
+        """Raises UserError if a change still can't be stored."""
+        if self._save_problem:
+            self._store_changes()
+            self._is_export_due = True
+        self._export()
+
+    def _open(self, wanted: str) -> None:
+        damage: list[str] = []
+        self._stored = StoredMission(self.folder, wanted, damage.append)
+        self._damage = damage
+        for problem in damage:
+            self._warn(problem)
+        self._measure_area()
+
+    def _measure_area(self) -> None:
+        area, grid = self._stored.area, self._stored.grid
+        self._shares = AreaProgress(area, grid).shares() if area else (0.0, 0.0)
+
+    def _store_changes(self) -> None:
+        try:
+            self._stored.save()
+            self._save_problem = ""
+        except UserError as error:
+            self._save_problem = f"changes will be lost when the console ends: {error}"
+            raise
+
+    def _export(self) -> None:
+        if not self._is_export_due:
+            return
+        self._is_export_due, start, path = False, self.loop.time(), self.folder / TARGETS_FILE
+        try:
+            write_export(path, self.contents())
+            self._export_problem = ""
+        except (OSError, UserError) as error:
+            self._export_problem = f"{path} is out of date: {error}"
+        self._export_at = start + (self.loop.time() - start) / _MAX_SHARE_OF_TIME
