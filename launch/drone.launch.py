@@ -15,6 +15,7 @@ from edge_perception.ros.launch_support import (
 ONBOARD = {
     "image_transport": "raw (the default), compressed, ffmpeg or foxglove.",
     "source": "A video, folder, bag or camera (0, rtsp://...) to read instead of image_topic.",
+    "frame_id": "The optical frame of the pictures from source. The default is camera.",
     "model": "A bundle's folder, an ONNX file or a known name. The default is the shipped one.",
     "classes": "The labels to keep, with commas. The default is all.",
     "cpu_affinity": "CPUs for the frame path, such as 2 or 2-3. The default is all.",
@@ -33,7 +34,7 @@ MESH = {
     "terrain": "A GeoTIFF or HGT file, or a folder of them. The default is flat ground.",
     "camera_info_url": "A ROS calibration file, for a camera without camera_info.",
     "camera_fov_deg": "The horizontal field of view, for a camera without a calibration.",
-    "gimbal": "What turns the camera: none (the default), mavlink, body or enu.",
+    "gimbal": "What turns the camera: none (the default), mavlink, body, heading or enu.",
     "autopilot": "What gives the pose: topics (the default), px4, ardupilot or mavlink.",
     "autopilot_prefix": "Where PX4's or ArduPilot's topics are, such as /fmu/out or /ap.",
     "mavlink_url": "DEVICE:BAUD, udpin:HOST:PORT, udpout:HOST:PORT or tcp:HOST:PORT.",
@@ -50,6 +51,7 @@ TOPICS = {  # each has an argument NAME_topic
 }
 BOTH = {
     "cameras": "The names of several cameras, with commas. params_file describes each.",
+    "camera_tf": "What TF gives: auto (the default), none, mount or pose.",
     "key_file": "This drone's file from `edge-perception keys`. Without it the mesh is open.",
     "class_aliases": "Labels that count as another class, such as hiker=person.",
     "camera_pitch_deg": "0, the default, looks forward, and 90 straight down.",

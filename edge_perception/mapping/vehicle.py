@@ -64,10 +64,6 @@ class Vehicle:
         self.fields_of_view: dict[int, TimeSeries] = {}  # by MAVLink's id of the camera
 
     @property
-    def ground_shift(self) -> float:
-        return float(self.origin_shift[2])
-
-    @property
     def warning(self) -> str:
         return joined(*self.problems.values())
 
