@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from edge_perception.imaging.encodings import RawDecoder
 from edge_perception.imaging.frame import EncodedFrame
 from edge_perception.recordings import salvage
 from edge_perception.recordings.base import Source, SourceFrame, Warn, natural_order
-from edge_perception.recordings.photos import is_photo
+from edge_perception.recordings.photos import CAMERA_FOLDER, is_photo
 from edge_perception.serialization.images import TRANSPORTS, FrameReader, without_transport
 
 METADATA = "metadata.yaml"
@@ -40,6 +40,13 @@ def storage_files(path: Path) -> list[Path]:
     return sorted(found, key=natural_order)
 
 
+def bag_at(path: Path) -> Path | None:
+    """Returns the bag that a path names, unless it is a camera's card that also holds one."""
+    path = path.parent if path.name == METADATA else path
+    is_card = any(each.name.lower() == CAMERA_FOLDER for each in path.glob("*"))
+    return path if storage_files(path) and not is_card else None
+
+
 def is_in_bag_folder(file: Path) -> bool:
     return file.name.endswith(_ROS2_SUFFIXES) and (file.resolve().parent / METADATA).exists()
 
@@ -50,7 +57,7 @@ class Bag(Source):
         self._temp_folder = Path(tempfile.mkdtemp(prefix="edge_perception-bag-"))
         weakref.finalize(self, shutil.rmtree, self._temp_folder, ignore_errors=True)
         self._parts: list[Path] = []  # the storage files, or readable copies of them
-        self._types: dict[str, str] = {}
+        self.types: dict[str, str] = {}  # of the topics that have messages
         self._counts: dict[str, int] = {}
         self._duration_s = 0.0
         self.files = storage_files(path)
@@ -61,22 +68,22 @@ class Bag(Source):
         if not self._parts:
             raise UserError(f"nothing can be read from the bag {path}")
         self.topic = self._choose_topic(topic)
-        self.message_type = self._types[self.topic]
+        self.message_type = self.types[self.topic]
         self.count = count = self._counts[self.topic]
         self.fps = (count - 1) / self._duration_s if count > 1 and self._duration_s > 1e-3 else 10.0
 
     def undecoded_frames(self) -> Iterator[SourceFrame]:
         reader = FrameReader(RawDecoder(name=self.topic))
-        for recorded_ns, data in self._messages(self.topic):
-            for frame in reader.read(data, self._types[self.topic], recorded_ns):
+        for _, recorded_ns, data in self.messages([self.topic]):
+            for frame in reader.read(data, self.types[self.topic], recorded_ns):
                 yield self._source_frame(frame, None if reader.is_video else data)
         yield from (self._source_frame(frame, None) for frame in reader.flush())
 
     def camera_info(self) -> bytes | None:
         camera = without_transport(self.topic).rpartition("/")[0]
-        if self._types.get(f"{camera}/camera_info") != "sensor_msgs/msg/CameraInfo":
+        if self.types.get(f"{camera}/camera_info") != "sensor_msgs/msg/CameraInfo":
             return None
-        return next((data for _, data in self._messages(f"{camera}/camera_info")), None)
+        return next((data for *_, data in self.messages([f"{camera}/camera_info"])), None)
 
     def _source_frame(self, frame: EncodedFrame, message: bytes | None) -> SourceFrame:
         header, received_ns, picture, problem = frame
@@ -115,16 +122,16 @@ class Bag(Source):
 
     def _read_index(self, part: Path) -> None:
         with _reader_of(part) as reader:
-            for connection in reader.connections:
+            for connection in (each for each in reader.connections if each.msgcount):
                 topic = _absolute(connection.topic)
-                self._types[topic] = connection.msgtype
+                self.types[topic] = connection.msgtype
                 self._counts[topic] = self._counts.get(topic, 0) + connection.msgcount
             self._duration_s += max(0, reader.duration) / 1e9
         self._parts.append(part)
 
     def _choose_topic(self, wanted: str) -> str:
         images = TRANSPORTS.values()
-        topics = sorted(t for t, kind in self._types.items() if kind in images and self._counts[t])
+        topics = sorted(t for t, kind in self.types.items() if kind in images)
         listing = "".join(f"\n  {topic} ({self._counts[topic]} frames)" for topic in topics)
         if not topics:
             raise UserError(f"the bag {self.name} holds no images and no video")
@@ -137,14 +144,17 @@ class Bag(Source):
             )
         return _absolute(wanted) if wanted else topics[0]
 
-    def _messages(self, topic: str) -> Iterator[tuple[int, bytes]]:
+    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
+        """Yields each message's topic, its time of recording in ns, and its bytes in CDR."""
         for part in self._parts:
             try:
                 with _reader_of(part) as reader:
-                    if wanted := [c for c in reader.connections if _absolute(c.topic) == topic]:
-                        to_cdr = _ros1_to_cdr(wanted[0]) if _is_ros1(part) else _plain_cdr
-                        for _, recorded_ns, data in reader.messages(wanted):
-                            yield recorded_ns, to_cdr(data)
+                    wanted = [c for c in reader.connections if _absolute(c.topic) in topics]
+                    to_cdr = {
+                        c.id: _ros1_to_cdr(c) if _is_ros1(part) else _plain_cdr for c in wanted
+                    }
+                    for connection, recorded_ns, data in reader.messages(wanted) if wanted else ():
+                        yield _absolute(connection.topic), recorded_ns, to_cdr[connection.id](data)
             except Exception as error:
                 self.warn(f"{self.name}: the rest of {part.name} is damaged ({error})")
 

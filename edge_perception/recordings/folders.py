@@ -12,7 +12,6 @@ from edge_perception.recordings import bags, photos, videos
 from edge_perception.recordings.base import Source, SourceFrame, Warn, natural_order
 
 _MAX_ENTRIES = 1_000_000
-_CAMERA_FOLDER = "dcim"
 _SYSTEM_FOLDERS = {"$recycle.bin", "system volume information", "lost.dir", "__macosx"}
 _OTHER_PHOTOS = ".heic .heif .avif .jxl .gif .dng .cr2 .cr3 .nef .arw .orf .rw2 .raf .gpr .raw"
 _LEFT_OUT = {  # suffixes, and what to say of such files
@@ -20,7 +19,23 @@ _LEFT_OUT = {  # suffixes, and what to say of such files
     (".lrf", ".lrv"): "small copies of videos, such as {}",
     bags.SUFFIXES: "files of bags, such as {}; read each bag by itself",
 }
-_SIDECARS = ".srt", ".thm", ".xmp", ".txt", ".json", ".xml", ".csv", ".db", ".mrk", ".jsonl"
+_SIDECARS = (
+    ".srt",
+    ".thm",
+    ".xmp",
+    ".txt",
+    ".json",
+    ".xml",
+    ".csv",
+    ".db",
+    ".mrk",
+    ".jsonl",
+    ".ulg",
+    ".tlog",
+    ".obs",
+    ".nav",
+    ".rtk",
+)
 _MEDIA_BYTES = 1 << 20  # an unknown file of this size, or any from a camera, may hold pictures
 
 
@@ -53,10 +68,8 @@ class Folder(Source):
 
 def open_folder(folder: Path, warn: Warn) -> Source:
     """Opens the photos and videos in a folder, and names all others that it leaves out."""
-    files = list(_files_below(folder, warn))
-    _name_unread([file for file in files if not is_media(file)], folder, warn)
     parts: list[Source] = []
-    chosen = _chosen([file for file in files if is_media(file)], folder, warn)
+    chosen = media_in(folder, warn)
     for (_, is_photo), run in groupby(chosen, lambda f: (f.parent, photos.is_photo(f))):
         if is_photo:
             parts.append(photos.Photos(folder, list(run), warn))
@@ -73,13 +86,16 @@ def open_folder(folder: Path, warn: Warn) -> Source:
     return Folder(folder, parts, warn)
 
 
+def media_in(folder: Path, warn: Warn, without: Path | None = None) -> list[Path]:
+    """Lists the photos and videos in order, but for those in the subfolder `without`."""
+    files = [file for file in _files_below(folder, warn) if without not in file.parents]
+    _name_unread([file for file in files if not is_media(file)], folder, warn)
+    return _chosen([file for file in files if is_media(file)], folder, warn)
+
+
 def is_media(path: Path) -> bool:
     """Whether a folder's reader would take it for a photo or a video."""
     return photos.is_photo(path) or path.suffix.lower() in videos.SUFFIXES
-
-
-def has_camera_folder(folder: Path) -> bool:
-    return any(path.name.lower() == _CAMERA_FOLDER for path in folder.glob("*"))
 
 
 def _name_unread(files: list[Path], folder: Path, warn: Warn) -> None:
@@ -87,7 +103,7 @@ def _name_unread(files: list[Path], folder: Path, warn: Warn) -> None:
     for file in files:
         name, relative = file.name.lower(), file.relative_to(folder)
         text = next((text for suffixes, text in _LEFT_OUT.items() if name.endswith(suffixes)), "")
-        is_from_camera = _CAMERA_FOLDER in map(str.lower, file.parts)
+        is_from_camera = photos.CAMERA_FOLDER in map(str.lower, file.parts)
         may_be_media = is_from_camera or (file.is_file() and file.stat().st_size > _MEDIA_BYTES)
         if text or (may_be_media and not name.endswith(_SIDECARS)):
             by_text[text or f"{file.suffix} files such as {{}}, which can't be read"].append(
@@ -121,7 +137,7 @@ def _chosen(media: list[Path], folder: Path, warn: Warn) -> list[Path]:
     if not any(file.parent == folder and photos.is_photo(file) for file in media):
         return media
     tops = [file.relative_to(folder).parts[0] if file.parent != folder else "" for file in media]
-    left_out = {top: None for top in tops if top.lower() not in ("", _CAMERA_FOLDER)}
+    left_out = {top: None for top in tops if top.lower() not in ("", photos.CAMERA_FOLDER)}
     if left_out:
         names = ", ".join(list(left_out)[:10]) + (" and more" if len(left_out) > 10 else "")
         warn(f"skipping the subfolders {names}, since {folder} has photos of its own")

@@ -26,6 +26,7 @@ SUFFIXES = {
     ".pgm",
     ".ppm",
 }
+CAMERA_FOLDER = "dcim"
 _SAMPLED_PAIRS = 7
 _MIN_CORRELATION = 0.7  # between neighbours in a sequence
 
@@ -40,7 +41,7 @@ class Photos(Source):
     def undecoded_frames(self) -> Iterator[SourceFrame]:
         decoder = RawDecoder()
         for index, path in enumerate(self.files):
-            yield SourceFrame(path.name, index / self.fps, partial(_read, path, decoder))
+            yield SourceFrame(path.name, index / self.fps, partial(read_photo, path, decoder))
 
     def is_sequence(self, frame: SourceFrame | None = None) -> bool:
         return self._looks_like_a_sequence
@@ -58,10 +59,11 @@ def is_photo(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def _read(path: Path, decoder: RawDecoder) -> Picture:
+def read_photo(path: Path, decoder: RawDecoder, upright: bool = True) -> Picture:
+    """Decodes a file, or raises BadFrameError. `upright` applies its EXIF orientation."""
     decoder.name = path.name
     try:
-        return decode_compressed(path.read_bytes(), decoder, upright=True)
+        return decode_compressed(path.read_bytes(), decoder, upright)
     except OSError as error:
         raise BadFrameError(error.strerror) from error
 
@@ -69,7 +71,7 @@ def _read(path: Path, decoder: RawDecoder) -> Picture:
 def _alike(*paths: Path) -> bool | None:
     """Correlates two photos' coarse brightness. None if one is damaged."""
     try:
-        first, second = (_read(path, RawDecoder()) for path in paths)
+        first, second = (read_photo(path, RawDecoder()) for path in paths)
     except BadFrameError:
         return None
     if (first.width, first.height) != (second.width, second.height):

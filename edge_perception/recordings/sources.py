@@ -5,9 +5,9 @@ from pathlib import Path
 
 from edge_perception.errors import UserError
 from edge_perception.recordings import photos
-from edge_perception.recordings.bags import METADATA, Bag, storage_files
+from edge_perception.recordings.bags import METADATA, Bag, bag_at
 from edge_perception.recordings.base import Source, Warn
-from edge_perception.recordings.folders import has_camera_folder, is_media, open_folder
+from edge_perception.recordings.folders import is_media, open_folder
 from edge_perception.recordings.live import open_camera
 from edge_perception.recordings.videos import Video
 
@@ -39,7 +39,7 @@ def _open(name: str, warn: Warn, topic: str) -> Source:
         raise UserError(f"{name!r} does not exist")
     if path.name == METADATA:
         path = path.parent
-    if storage_files(path) and not has_camera_folder(path):
+    if bag_at(path):
         if beside := list(filter(is_media, path.rglob("*"))):
             warn(f"{path} is a bag, so skipping {len(beside)} files in it such as {beside[0].name}")
         return Bag(path, topic, warn)

@@ -1,0 +1,83 @@
+"""Opens whatever holds a recorded flight, as the footage of each of its cameras."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from edge_perception.errors import UserError
+from edge_perception.flights.autopilot_logs import READERS, read_autopilot_log
+from edge_perception.flights.footage import Series
+from edge_perception.flights.options import FlightOptions
+from edge_perception.flights.photo_footage import photo_series, read_photos
+from edge_perception.flights.remarks import NOT_SEARCHED, Remarks
+from edge_perception.flights.vehicle_camera import VehicleLog, take_off_s
+from edge_perception.flights.video_footage import video_footage
+from edge_perception.recordings import bags, folders, photos
+from edge_perception.recordings.base import Warn
+from edge_perception.recordings.videos import Video
+from edge_perception.system.terminal import with_progress
+
+_MANY_FILES = 200  # whose tags take long enough for a progress bar
+
+
+def open_flight(
+    source: Path, out: Path, options: FlightOptions, remarks: Remarks, warn: Warn
+) -> list[Series]:
+    """Reads tags, subtitles and logs, so that a question about them comes before the search.
+
+    Both paths are resolved. What lies in `out` is left out.
+    """
+    if source.suffix.lower() in (".srt", *READERS):
+        raise UserError(f"{source.name} has no pictures; name the video, and a log with --log")
+    if bag_path := bags.bag_at(source):
+        if options.log:
+            raise UserError("a bag is placed by its own pose and fix, and takes no --log")
+        from edge_perception.flights.bag_footage import bag_footage  # slow to import
+
+        return [[bag_footage(bags.Bag(bag_path, options.topic, warn), options)]]
+    if source.is_dir():
+        paths = folders.media_in(source, warn, None if out in source.parents else out)
+        files = [(path.relative_to(source).as_posix(), path) for path in paths]
+    else:
+        files = [(source.name, source)]
+    photo_files = [file for file in files if photos.is_photo(file[1])]
+    videos = dict(_videos((file for file in files if not photos.is_photo(file[1])), remarks, warn))
+    if options.log and len(videos) + bool(photo_files) > 1:
+        raise UserError("--time-offset holds for one video, or for photos; name only those")
+    log = _open_log(options) if options.log else None
+    is_slow = len(photo_files) > _MANY_FILES
+    read = with_progress(photo_files, "reading tags", len(photo_files)) if is_slow else photo_files
+    stills = read_photos(read, options, remarks)
+    near = [place for photo in stills if (place := photo.tags.telemetry.place)]
+    flight = list(photo_series(stills, log, options, remarks))
+    clips = (
+        video_footage(name, video, log, near, options, remarks) for name, video in videos.items()
+    )
+    flight += [[clip] for clip in {clip.identity: clip for clip in clips}.values()]
+    if not flight:
+        reasons = "".join(f"\n  {line}" for line in remarks.lines())
+        raise UserError(f"{source} holds no photo, video or bag that can be read{reasons}")
+    return flight
+
+
+def _videos(
+    files: Iterable[tuple[str, Path]], remarks: Remarks, warn: Warn
+) -> Iterator[tuple[str, Video]]:
+    for name, path in files:
+        try:
+            yield name, Video(path, warn)
+        except UserError:
+            remarks.add(name, f"{NOT_SEARCHED}: it can't be read as a video, and may be cut off")
+
+
+def _open_log(options: FlightOptions) -> VehicleLog:
+    assert options.log
+    log = read_autopilot_log(options.log)
+    duration_s, offset = log.reports[-1].time_s, options.time_offset
+    if offset is None or offset > duration_s:
+        take_off = take_off_s(log)
+        raise UserError(
+            "give --time-offset: the second of the log at which the video begins, or the first "
+            f"photo was taken. {log.name} lasts {duration_s:.0f} s"
+            + ("" if take_off is None else f", and the aircraft is 1.5 m up at {take_off:.1f} s")
+        )
+    return log
