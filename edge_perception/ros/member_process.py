@@ -52,7 +52,7 @@ def run_mesh(arguments: Sequence[str], stop: threading.Event) -> None:
         def map_health() -> Health:
             return Health.merged(agent.map_health(), exchange.vehicle.health())
 
-        process.run(agent, {exchange: map_health})
+        process.run(agent, {exchange: map_health}, {exchange: agent.camera_health})
 
 
 def run_ground_station(arguments: Sequence[str], stop: threading.Event) -> None:
@@ -113,8 +113,13 @@ class _MemberProcess(ExitStack):
 
         return MemberContext(settings, node.get_namespace().strip("/"), self._loop, open_link, node)
 
-    def run(self, member: MeshMember, others: Mapping[BaseNode, Callable[[], Health]] = {}) -> None:
-        """The first node reports the member's health, and `others` their own."""
+    def run(
+        self,
+        member: MeshMember,
+        others: Mapping[BaseNode, Callable[[], Health]] = {},
+        cameras: Mapping[BaseNode, Callable[[], Mapping[str, Health]]] = {},
+    ) -> None:
+        """The first node reports the member's health, and `others` their own and their cameras'."""
         self.callback(member.close)
         diagnostics = DiagnosticsPublisher(self._nodes[0])
         dds = Health({"dds": self._dds.summary}, warning=self._dds.problem)
@@ -127,7 +132,7 @@ class _MemberProcess(ExitStack):
             for node, health in healths.items():
                 if health.error:
                     node.warn(health.error)
-            diagnostics.publish(healths)
+            diagnostics.publish(healths, {node: by_name() for node, by_name in cameras.items()})
 
         every(self._loop, DIAGNOSTICS_PERIOD_S, publish_diagnostics)
         warn_of_unused_parameters(self._nodes, self._arguments)

@@ -1,9 +1,17 @@
-"""The CPU's model and features, from /proc/cpuinfo."""
+"""The CPU's model, features and cores."""
 
 import platform
 import re
 from contextlib import suppress
 from pathlib import Path
+
+CPU_FOLDER = Path("/sys/devices/system/cpu")
+
+
+def offline_cpus() -> list[int]:
+    """The cores that are fitted but switched off, as by a Jetson's power mode."""
+    switches = CPU_FOLDER.glob("cpu[0-9]*/online")
+    return sorted(int(each.parent.name[3:]) for each in switches if not int(each.read_text()))
 
 
 def cpu_name() -> str:

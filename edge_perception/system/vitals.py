@@ -4,7 +4,7 @@ import glob
 import os
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 THERMAL_ZONES = "/sys/class/thermal/thermal_zone*/temp"
@@ -40,7 +40,8 @@ class Thermometer:
 def read_celsius(file: str) -> float | None:
     """Reads a sensor. None if it is offline, as several of a Jetson's are while they are idle."""
     # Those fail with EAGAIN, which Python's file objects turn into None or a TypeError.
-    with suppress(OSError, ValueError), open(file, "rb", buffering=0) as sensor:
-        celsius = int(os.read(sensor.fileno(), 32)) / 1e3
+    with suppress(OSError, ValueError), ExitStack() as stack:
+        stack.callback(os.close, sensor := os.open(file, os.O_RDONLY | os.O_NONBLOCK))
+        celsius = int(os.read(sensor, 32)) / 1e3
         return celsius if celsius > _OFFLINE_CELSIUS else None
     return None

@@ -41,7 +41,7 @@ class ChildLink:
         command = [sys.executable, "-m", __name__, str(domain), str(member), str(scope)]
         with theirs:  # in its own session, Ctrl-C leaves its end to us
             self._child = subprocess.Popen(
-                command, stdin=theirs, env=environment, start_new_session=True
+                command, stdin=theirs.fileno(), env=environment, start_new_session=True
             )
         self._receiver: threading.Thread | None = None
         try:

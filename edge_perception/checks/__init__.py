@@ -1,0 +1,1 @@
+"""What `doctor` checks: this machine, and a running drone."""
