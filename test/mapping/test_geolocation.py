@@ -176,7 +176,7 @@ def test_a_frozen_picture_is_located_where_it_was_taken_until_the_camera_leaves(
         locator.navigation.vehicle.fixes.add(
             now, *pymap3d.enu2geodetic(speed * (now - 1), 0, 0, *HOME, 0)[:2], 0
         )
-        sightings = locator.update(StampedDetections(now, found), status, lambda _: PINHOLE, now)
+        sightings = locator.update(StampedDetections(now, found), status, lambda *_: PINHOLE, now)
         assert [seen[:2] for seen in sightings] == ([(1, "person")] if tick > 10 else [])
         for seen in (seen for seen in sightings if not np.isnan(seen.latitude)):
             places[tick - 1] = round(east_of(seen), 1)

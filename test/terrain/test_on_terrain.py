@@ -225,6 +225,13 @@ def test_flying_straight_to_each_waypoint_stays_clear_of_the_ground(
     assert name == "cliff" or max(clearances) < 40
 
 
+def test_a_drone_at_the_foot_of_a_cliff_climbs_first(files):
+    viewpoint = view_over(Terrain(files["cliff"]), 92, altitude=BASE_M + 30)
+    goal = Goal(PLANE.to_degrees(200, 0), 30, 0)
+    waypoint = next_waypoint(goal, viewpoint[:2], viewpoint.ground, min_height=15)
+    assert (waypoint.place, waypoint.height > 80) == (viewpoint[:2], True)
+
+
 def test_on_an_even_slope_the_goal_stays_as_it_is(files):
     viewpoint, goal = view_over(Terrain(files["slope"])), Goal(PLANE.to_degrees(300, 0), 50, 0)
     waypoint = next_waypoint(goal, viewpoint[:2], viewpoint.ground, min_height=15)

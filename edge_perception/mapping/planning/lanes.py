@@ -147,4 +147,5 @@ def lane_axes(shape: shapely.Geometry) -> np.ndarray:
 def runs_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the row, start and stop of each unbroken run of True."""
     edges = np.diff(np.pad(mask, ((0, 0), (1, 1))).astype(np.int8), axis=1)
-    return *np.nonzero(edges > 0), np.nonzero(edges < 0)[1]
+    (rows, starts), (_, stops) = np.nonzero(edges > 0), np.nonzero(edges < 0)
+    return rows, starts, stops

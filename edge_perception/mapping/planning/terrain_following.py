@@ -28,20 +28,19 @@ def next_waypoint(goal: Goal, place: Place, ground: Ground, min_height: float) -
     points = shares[:, None] * way + _AROUND[:, None]
     heights = ground.up(points[..., 0], points[..., 1])
     beneath = ground.levelled(heights[0])
-    floor = np.fmax(np.fmax.reduce(heights) + _BESIDE_SHARE * min_height, beneath + min_height)
-    wanted = np.maximum(beneath + goal.height, floor)
+    beside = np.fmax(np.fmax.reduce(heights), beneath)
+    floor = np.maximum(beside + _BESIDE_SHARE * min_height, beneath + min_height)
+    wanted, margin = np.maximum(beneath + goal.height, floor), _HEIGHT_TOLERANCE * min_height
+    if beside[1] > -margin:  # drones fly forwards faster than they climb
+        return goal._replace(place=place, height=float(wanted[:2].max() - beneath[0]))
 
     # Row n is the straight line to point n + 1, at each point of the way up to there.
     along = shares / shares[1:, None]
     tolerance, is_beyond = _HEIGHT_TOLERANCE * goal.height, along > 1
     follows = np.abs(wanted[0] + along * (wanted[1:, None] - wanted[0]) - wanted) <= tolerance
     # A drone that is below the floor, as after take-off, must at least get no lower.
-    shortfall = max(floor[0], _HEIGHT_TOLERANCE * min_height)
-    clears = along * wanted[1:, None] >= floor - shortfall
-    usable = np.flatnonzero((follows & clears | is_beyond).all(axis=1))
-    if not len(usable):
-        return goal._replace(place=place, height=float(wanted[:2].max() - beneath[0]))
-    end = usable[-1] + 1
+    clears = along * wanted[1:, None] >= floor - max(floor[0], margin)
+    end = np.flatnonzero((follows & clears | is_beyond).all(axis=1)).max(initial=0) + 1
     if shares[end] < 1:
         latitude, longitude = plane.to_degrees(*shares[end] * way)
         goal = goal._replace(place=(float(latitude), float(longitude)))

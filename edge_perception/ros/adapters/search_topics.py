@@ -3,31 +3,27 @@
 import array
 import math
 from collections.abc import Iterable
-from functools import partial
-from typing import Any
 
 from geometry_msgs.msg import Point, PoseStamped
 from nav_msgs.msg import OccupancyGrid
 from sensor_msgs.msg import NavSatFix
 from std_msgs.msg import Header
+from visualization_msgs.msg import MarkerArray
 
 from edge_perception.agent.search_service import SearchService
-from edge_perception.errors import UserError
 from edge_perception.mapping.coverage.blocks import CELL_M
 from edge_perception.mapping.coverage.raster import draw_coverage
 from edge_perception.mapping.drone_search import DroneSearch
-from edge_perception.mapping.entries import CONFIRMED, DISMISSED
 from edge_perception.mapping.plane import Plane
 from edge_perception.mapping.planning.local_positions import Located
 from edge_perception.mapping.search import MissionSearch
 from edge_perception.msg import LocalPosition, LocalPositionArray, SearchStatus
 from edge_perception.ros.adapters.headers import time_message
+from edge_perception.ros.adapters.markers import marker_array
+from edge_perception.ros.adapters.review_services import offer_review_services
 from edge_perception.ros.runtime.base_node import BaseNode
-from edge_perception.srv import ReviewTarget
-from edge_perception.system.event_loop import call_and_wait
 
 _STATION_FRAME = "coverage"
-_SERVICES = {"confirm_target": CONFIRMED, "dismiss_target": DISMISSED, "look_again": None}
 
 
 class SearchTopics:
@@ -40,8 +36,7 @@ class SearchTopics:
 
     def connect(self, service: SearchService) -> None:
         service.publish = self._publish_coverage
-        for name, status in _SERVICES.items():
-            self._node.create_service(ReviewTarget, name, partial(_review, service, status))
+        offer_review_services(self._node, service)
 
     def _frame(self, search: MissionSearch) -> tuple[str, Plane, float] | None:
         """The name of the frame to publish in, its plane, and the ground's height in it."""
@@ -78,6 +73,7 @@ class DroneSearchTopics(SearchTopics):
         self._status = node.publisher_for(SearchStatus, "search_status", "search_goal")
         self._peers = node.publisher_for(LocalPositionArray, "peer_positions", "search_goal")
         self._targets = node.publisher_for(LocalPositionArray, "local_targets", "search_goal")
+        self._markers = node.publisher_for(MarkerArray, "local_markers", "target_markers")
         self._drone: DroneSearch | None = None
 
     def publish_plan(
@@ -98,6 +94,10 @@ class DroneSearchTopics(SearchTopics):
             turn.z, turn.w = math.sin(goal.heading / 2), math.cos(goal.heading / 2)
             self._goal.publish(pose)
         self._status.publish(status)
+        if frame and self._markers.get_subscription_count():
+            targets = list(targets)
+            placed = ((each, frame.position_of(each.place, each.height)) for each in targets)
+            self._markers.publish(marker_array(frame.name, placed))
         for publisher, located in ((self._peers, peers), (self._targets, targets)):
             if frame and publisher.get_subscription_count():
                 positions = [
@@ -120,12 +120,3 @@ class DroneSearchTopics(SearchTopics):
 
 def _point(position: tuple[float, float, float]) -> Point:
     return Point(x=position[0], y=position[1], z=position[2])
-
-
-def _review(service: SearchService, status: str | None, request: Any, response: Any) -> Any:
-    try:
-        review = partial(service.review, request.id, status)
-        response.message, response.success = call_and_wait(service.loop, review), True
-    except (UserError, TimeoutError) as error:
-        response.message = str(error) or "the map is too busy to answer; check the target's status"
-    return response
