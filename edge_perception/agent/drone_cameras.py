@@ -10,6 +10,7 @@ from edge_perception import ipc
 from edge_perception.errors import UserError, joined
 from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.mapping.geolocation import Sighting
+from edge_perception.mapping.lens import Size
 from edge_perception.mapping.locator import DetectionLocator, GetCalibration, StampedDetections
 from edge_perception.mapping.vehicle import Vehicle
 from edge_perception.mesh.protocol import MemberStatus
@@ -22,7 +23,7 @@ DETECTOR_SILENT_AFTER_S = 3.0
 _MAX_ANNOUNCED_CLASSES = 10  # to save airtime; a drone with more still checks its peers
 
 
-def _no_calibration(size: tuple[int, int] | None, stamp_s: float) -> CameraCalibration:
+def _no_calibration(size: Size | None, stamp_s: float) -> CameraCalibration:
     raise UserError("the camera has no calibration yet")
 
 
@@ -42,7 +43,7 @@ class DroneCamera:
         self._mount = for_camera(common[1], name, own_values)
         self.locator = DetectionLocator(location, self._mount, vehicle)
         self.get_calibration: GetCalibration = _no_calibration
-        self.get_geometry_health: Callable[[], Health] = lambda: Health({})
+        self.get_geometry_health: Callable[[Size | None], Health] = lambda size: Health({})
         self.detector, self._detector_at = ipc.DetectorStatus(), -math.inf
 
     @property
@@ -64,8 +65,9 @@ class DroneCamera:
 
     def health(self) -> Health:
         why = f"no positions: {self.locator.problem}" if self.locator.problem else ""
+        size = (self.detector.width, self.detector.height) if self.live_detector else None
         return Health.merged(
-            Health({"positions": why or "ok"}, warning=why), self.get_geometry_health()
+            Health({"positions": why or "ok"}, warning=why), self.get_geometry_health(size)
         )
 
 

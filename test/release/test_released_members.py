@@ -19,7 +19,7 @@ LIVE, SPARES = Mission("0003-00000001", "ridge"), Mission("0007-00000001", "last
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
     folder = unpack_release(tmp_path_factory.mktemp("release"))
-    names = "swarm.exchange", "swarm.atlas", "swarm.fusion", "wire.mesh"
+    names = "swarm.exchange", "swarm.atlas", "swarm.fusion", "swarm.ground", "wire.mesh"
     with mock.patch.dict(sys.modules), mock.patch.object(sys, "path", [str(folder), *sys.path]):
         for name in [name for name in sys.modules if name.startswith("edge_perception")]:
             del sys.modules[name]
@@ -44,7 +44,10 @@ class Released:
         self.exchange.status = old.mesh.Status("", drone=drone)
         swarm.members[name] = self
         world.every(0.25, self.exchange.tick)
-        world.every(0.1, lambda: self.exchange.finder.see(self.sees, world.now))
+        world.every(0.1, lambda: self.exchange.finder.see(self._spots(), world.now))
+
+    def _spots(self):
+        return [self._old.ground.Spot(*sighting[:7]) for sighting in self.sees]
 
     def on_message(self, member, message):
         if read := self._old.mesh.decode(protocol.encode(message)):
@@ -90,6 +93,23 @@ def test_targets_and_decisions_go_both_ways(old, swarm):
     swarm.run(30)
     show(swarm, "a", 2, by_gps(4, 4, 0.8))
     assert [t.near_dismissed for t in swarm.map_of("station") if t.status == "found"] == [shared.id]
+
+
+def test_a_released_member_follows_unsure_and_undo_and_ignores_notes(old, swarm):
+    veteran, station = Released(old, swarm, "veteran"), swarm.members["station"]
+    show(swarm, "a", 2, by_gps(1, 0, 0.7))
+    [target] = station.candidates()
+
+    def status():
+        swarm.run(3)
+        return [each.status for each in veteran.targets()]
+
+    station.decide(target, "dismissed")
+    station.map.set_note(target, "a rock?", 0)
+    unsure = station.decide(target, "unsure")
+    assert status() == ["found"]
+    station.map.undo(unsure, 0)
+    assert status() == ["dismissed"]
 
 
 def test_glimpses_reach_a_released_station_once_they_add_up(old, swarm):

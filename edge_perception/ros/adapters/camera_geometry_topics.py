@@ -51,14 +51,14 @@ class CameraGeometryTopics:
         self._size = size or self._size
         return self._lens.calibration(self._size, self._now_ns() / 1e9 if stamp is None else stamp)
 
-    def health(self) -> Health:
+    def health(self, size: Size | None) -> Health:
         """Names where the calibration and the mount come from, or what they lack."""
         try:
             stamp = self._navigation.newest_stamp()
         except UserError:
             stamp = self._now_ns() / 1e9
         try:
-            lens = f"ok: from {self.calibration(self._size, stamp).origin}"
+            lens = f"ok: from {self.calibration(size, stamp).origin}"
         except UserError as error:
             lens = str(error)
         return Health.merged(
