@@ -59,13 +59,6 @@ class SearchService:
     def on_message(self, message: SearchMessage) -> None:
         self.search.on_message(message)
 
-    def review(self, target_id: str, status: str | None) -> str:
-        """Decides on a target or, with no status, asks for a closer look. May raise UserError."""
-        if status:
-            return f"{self.map.decide(target_id, status).id} is {status}"
-        self.search.look_again(target := self.map.synchronizer.find(target_id))
-        return f"the nearest free drone will be advised to look at {target.id}"
-
     def health(self) -> Health:
         search, values, overruled = self.search, {"search_area": "none"}, ""
         if progress := search.progress:

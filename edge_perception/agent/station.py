@@ -12,7 +12,6 @@ from edge_perception.agent.opinion_service import OpinionService
 from edge_perception.agent.search_service import SearchService
 from edge_perception.agent.station_host import StationHost
 from edge_perception.agent.track_service import TrackService
-from edge_perception.errors import joined
 from edge_perception.mesh.fragments import LinkSample
 from edge_perception.mesh.members import MAX_MEMBERS
 from edge_perception.mesh.protocol import (
@@ -60,18 +59,18 @@ class StationAgent(MeshMember):
         self.search = SearchService(self, self.map, (settings.map, settings.area), is_station=True)
         self.opinions = OpinionService(self, self.map.synchronizer, station.second_opinion)
         self.tracks = TrackService(self, self.map)
-        if self.console:
-            self.console.start(
-                StationHost(self.search, self.tracks, self._drones.values(), self._notice)
-            )
-            self.log.say(f"the map is at {self.console.url}")
-            terminal.say(self.console.instructions())  # the log would reach /rosout
         self.inference = InferenceService(self, settings.server, self.transport.send, None, workers)
         if station.harvest_folder:
             folder, quota = Path(station.harvest_folder).expanduser(), station.harvest_quota_mb
             collector = HardExampleCollector(folder, round(quota * 1e6), self.loop.time)
             self.inference.server.hard_examples = collector
         self._metrics_url = serve_metrics(self, settings.metrics, "station", self._metric_samples)
+        if self.console:
+            self.console.start(
+                StationHost(self.search, self.tracks, self._drones.values(), self._health_of_parts)
+            )
+            self.log.say(f"the map is at {self.console.url}")
+            terminal.say(self.console.instructions())  # the log would reach /rosout
 
     def on_message(self, member: int, message: Message, link_sample: LinkSample) -> None:
         if isinstance(message, ServerProbe | InferenceRequest):
@@ -89,8 +88,7 @@ class StationAgent(MeshMember):
     def health(self) -> Health:
         page = self.console.url if self.console else "none"
         urls = Health({"page": page, "metrics": self._metrics_url})
-        services = self.inference, self.map, self.search, self.tracks, self.opinions
-        return Health.merged(super().health(), *(each.health() for each in services), urls)
+        return Health.merged(*self._health_of_parts(), urls)
 
     def close(self) -> None:
         if self.console:
@@ -102,10 +100,9 @@ class StationAgent(MeshMember):
         self.inference.pool.close()
         super().close()
 
-    def _notice(self) -> str:
-        services = self.map, self.search, self.tracks, self.opinions
-        health = Health.merged(self.transport.health(), *(each.health() for each in services))
-        return joined(health.error, health.warning)
+    def _health_of_parts(self) -> list[Health]:
+        services = self.inference, self.map, self.search, self.tracks, self.opinions
+        return [super().health(), *(each.health() for each in services)]
 
     def _metric_samples(self) -> Iterator[readings.MetricSample]:
         yield from readings.server_samples(self.inference.server)

@@ -12,12 +12,13 @@ from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.store import Mission
 from edge_perception.mesh.protocol import MemberStatus
+from edge_perception.system.health import Health
 
 _FORGET_AFTER_S = 600.0  # a silent drone of another mission; one of this mission always stays
 
 
 class StationHost:
-    """`drones` gives each drone's last status, and `notice` what the operator should know."""
+    """`drones` gives each drone's last status, and `health` that of the station's own parts."""
 
     is_live = True
 
@@ -26,11 +27,11 @@ class StationHost:
         search: SearchService,
         tracks: TrackService,
         drones: Iterable[tuple[float, MemberStatus]],
-        notice: Callable[[], str],
+        health: Callable[[], Iterable[Health]],
     ) -> None:
         self.loop, self.folder = search.loop, search.map.folder
         self._synchronizer, self._search, self._tracks = search.map.synchronizer, search, tracks
-        self._drones, self._notice = drones, notice
+        self._drones, self._health = drones, health
 
     @property
     def mission(self) -> Mission:
@@ -50,7 +51,9 @@ class StationHost:
             tracks=dict(self._tracks.tracks),
             area=search.area,
             shares=search.progress.shares() if search.progress else (0, 0),
-            notice=self._notice(),
+            notices=[
+                text for part in self._health() for text in (part.error, part.warning) if text
+            ],
             drones=[
                 (heard_at, status)
                 for heard_at, status in self._drones

@@ -25,7 +25,7 @@ _PLAIN_FIELDS = (
     *("uncertainty_m", "elevation", "seen_by", "seen_at", "live", "created", "note"),
 )
 _TRACK_TOLERANCE_DEG = 5e-6  # half a metre
-_TRACK_BREAK_S = 30.0  # across a longer silence, nobody knows where the drone flew
+_TRACK_BREAK_S = 60.0  # across a longer silence, nobody knows where the drone flew
 
 
 def opaque(value: object) -> str:

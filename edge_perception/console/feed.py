@@ -59,7 +59,7 @@ class MissionFeed:
         snapshot, area = self.snapshot, self.snapshot.area
         return {
             "mission": snapshot.mission._asdict(),
-            "notice": snapshot.notice,
+            "notices": snapshot.notices,
             "area": descriptions.describe_area(area),
             "closer_looks": snapshot.closer_looks,
             "progress": {

@@ -28,7 +28,7 @@ class Snapshot(NamedTuple):
     tracks: Tracks  # the lists may grow later, but never change
     area: SearchArea | None = None
     shares: tuple[float, float] = (0, 0)  # of the area: searched, and the chance of detection
-    notice: str = ""
+    notices: Sequence[str] = ()  # what the operator should know
     drones: Sequence[tuple[float, MemberStatus]] = ()  # with when each was last heard
     plans: Mapping[str, PeerState] = {}  # by drone
     closer_looks: Sequence[Place] = ()  # that are asked for

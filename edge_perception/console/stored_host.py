@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from edge_perception.console.host import Snapshot
-from edge_perception.errors import UserError, joined
+from edge_perception.errors import UserError
+from edge_perception.flights.search import TARGETS_FILE, WARNINGS_FILE
 from edge_perception.mapping.candidates import CandidateMap
 from edge_perception.mapping.export import MissionExport, write_export
 from edge_perception.mapping.fusion import Target
@@ -15,7 +16,7 @@ from edge_perception.mapping.planning.progress import AreaProgress
 from edge_perception.mapping.store import Mission
 from edge_perception.mapping.stored_missions import StoredMission
 
-TARGETS_FILE = "targets.geojson"
+_MAX_WARNINGS = 100
 _MAX_SHARE_OF_TIME = 0.2  # for writing TARGETS_FILE; a large one follows a little later
 
 
@@ -50,7 +51,7 @@ class StoredHost:
             tracks=stored.tracks,
             area=stored.area,
             shares=self._shares,
-            notice=joined(self._save_problem or self._export_problem, *self._damage),
+            notices=[*filter(None, [self._save_problem or self._export_problem]), *self._warnings],
         )
 
     def contents(self) -> MissionExport:
@@ -88,7 +89,7 @@ class StoredHost:
     def _open(self, wanted: str) -> None:
         damage: list[str] = []
         self._stored = StoredMission(self.folder, wanted, damage.append)
-        self._damage = damage
+        self._warnings = [*damage, *_search_warnings(self.folder)]
         for problem in damage:
             self._warn(problem)
         self._measure_area()
@@ -115,3 +116,11 @@ class StoredHost:
         except (OSError, UserError) as error:
             self._export_problem = f"{path} is out of date: {error}"
         self._export_at = start + (self.loop.time() - start) / _MAX_SHARE_OF_TIME
+
+
+def _search_warnings(folder: Path) -> list[str]:
+    """What `search` had to assume, and the files that it couldn't search."""
+    path = folder / WARNINGS_FILE
+    lines = path.read_text("utf-8-sig", "replace").splitlines() if path.is_file() else []
+    rest = [f"{len(lines) - _MAX_WARNINGS} more are in {path}"] if lines[_MAX_WARNINGS:] else []
+    return [*filter(None, lines[:_MAX_WARNINGS]), *rest]

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeVar
 
@@ -25,11 +26,16 @@ class MissionWatcher:
 
     async def on_host(self, function: Callable[[], Result]) -> Result:
         """Runs `function` on the host's loop. Raises asyncio.TimeoutError if that is stuck."""
+        future = Future[Result]()
 
-        async def call() -> Result:
-            return function()
+        def call() -> None:
+            if future.set_running_or_notify_cancel():  # what has been refused must not happen later
+                try:
+                    future.set_result(function())
+                except Exception as error:
+                    future.set_exception(error)
 
-        future = asyncio.run_coroutine_threadsafe(call(), self._host.loop)
+        self._host.loop.call_soon_threadsafe(call)
         return await asyncio.wait_for(asyncio.wrap_future(future), _HOST_TIMEOUT_S)
 
     async def feed(self, at_once: bool = False) -> MissionFeed:

@@ -42,6 +42,7 @@ def expect_counts(page, *counts):
 
 def test_a_recorded_flight_is_reviewed_by_keyboard(open_page, tmp_path):
     folder = record_flight(tmp_path / "flight", [0.5, 0.9, 0.7, 0.3])
+    (folder / "warnings.txt").write_text(f"{MARKUP}.JPG can't be read\n")
     wide = np.zeros((300, 400, 3), np.uint8)
     save_wide_picture(folder, picture(0.9, 1), wide, np.array([190, 140, 210, 160]))
     basemap = write_mbtiles(tmp_path / "park.mbtiles", f"<b>Survey</b>{MARKUP}")
@@ -55,6 +56,7 @@ def test_a_recorded_flight_is_reviewed_by_keyboard(open_page, tmp_path):
         best, second, third, last = console.candidates()
         assert page.url == console.url
         expect(page.locator("#rows b")).to_have_text(["90", "70", "50", "30"])
+        expect(page.locator("#notices li")).to_have_text(f"{MARKUP}.JPG can't be read")
         expect(page.locator("#credit")).to_have_text("Survey")
         expect(page.locator(".leaflet-tile-loaded").first).to_be_attached()
         look_at(page, best)

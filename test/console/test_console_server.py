@@ -135,7 +135,7 @@ def test_a_change_that_cant_be_stored_says_so_and_is_stored_later(tmp_path):
         host.map.decide(host.map.all()[0], "confirmed", loop.time())
         with pytest.raises(UserError, match="can't store"):
             host.save()
-        assert host.snapshot().notice.startswith("changes will be lost")
+        assert host.snapshot().notices[0].startswith("changes will be lost")
         obstacle.rmdir()
         host.close()
     assert StoredMission(tmp_path).map.all()[0].status == "confirmed"

@@ -196,7 +196,7 @@ def test_a_decision_in_the_stations_console_reaches_the_drone(rig, spotter, tmp_
     console = Client(*link.groups())
     [drone] = console.get("state.json")["drones"]
     assert (drone["name"], drone["model"]) == (name, "spotter")
-    assert "no second opinion, so ranks" in console.get("api/changes")["general"]["notice"]
+    assert "no second opinion, so ranks" in str(console.get("api/changes")["general"]["notices"])
     [candidate] = console.candidates()
     assert decode_picture(console.fetch(candidate["pictures"][0]["url"])[2]).shape[0] >= 98
     assert console.decide(candidate, "confirmed")[0] == 200

@@ -1,14 +1,15 @@
 // Draws the candidates with their uncertainty, and selects the one that is clicked.
 import { STRONG_RANK } from "./alerts.js";
 import { isDrawing } from "./area_drawing.js";
-import { CanvasOverlay, strokeWithEdge } from "./canvas_overlay.js";
+import { CanvasOverlay } from "./canvas_overlay.js";
 import { cssValue } from "./dom.js";
+import * as L from "./leaflet/leaflet-src.esm.js";
 import { latLngOf, map } from "./map.js";
 import { model, on } from "./model.js";
 import { review, select, statusOf } from "./selection.js";
 
 const MAX_CIRCLES = 150; // of uncertainty; more would hide the ground, so the best ones get them
-const CLICK_PIXELS = 20, CROWD = 400;
+const CLICK_PIXELS = 20, CROWD = 400, REDRAW_MS = 1000; // a crowd is drawn more simply, and less often
 const FROM_BOTTOM = ["dismissed", "candidate", "unsure", "confirmed"];
 
 // Each status has a shape as well as a colour, for sunlight and for colour-blind operators.
@@ -36,22 +37,21 @@ function markersInSight(view) {
 function draw(context, view) {
   const markers = markersInSight(view), ink = cssValue("--ink");
   const colours = Object.fromEntries(FROM_BOTTOM.map((status) => [status, cssValue(`--${status}`)]));
-  const circle = (x, y, radius) => {
+  for (const { candidate, status, x, y } of markers.slice(-MAX_CIRCLES)) {
+    const radius = candidate.uncertainty_m * view.pixelsPerMetre;
+    if (status === "dismissed" || radius < 5) continue; // the marker would cover it
     context.beginPath();
     context.arc(x, y, radius, 0, 2 * Math.PI);
-  };
-  for (const { candidate, status, x, y } of markers.slice(-MAX_CIRCLES)) {
-    if (status === "dismissed") continue;
-    circle(x, y, candidate.uncertainty_m * view.pixelsPerMetre);
     Object.assign(context, { strokeStyle: colours[status], lineWidth: 1.5 }).stroke();
   }
+  let last = null;
   const isCrowded = markers.length > CROWD;
   Object.assign(context, { strokeStyle: ink, lineWidth: 1.5 });
   for (const { candidate, status, x, y } of markers) {
     const isWeak = status === "candidate" && candidate.rank < STRONG_RANK;
-    context.fillStyle = colours[status];
+    if (status !== last) context.fillStyle = colours[(last = status)];
     if (isWeak && isCrowded) {
-      context.fillRect(x - 1.5, y - 1.5, 3, 3);
+      context.fillRect(Math.round(x) - 1, Math.round(y) - 1, 2, 2);
       continue;
     }
     context.beginPath();
@@ -59,18 +59,14 @@ function draw(context, view) {
     context.fill();
     context.stroke();
   }
-  if (!review.selected?.place) return;
-  const [x, y] = view.toPixels(review.selected.place);
-  circle(x, y, review.selected.uncertainty_m * view.pixelsPerMetre);
-  context.fillStyle = `${colours[statusOf(review.selected)]}33`;
-  context.fill();
-  strokeWithEdge(context, ink, 1.5);
-  context.beginPath();
-  for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
-    context.moveTo(x + 12 * dx, y + 12 * dy);
-    context.lineTo(x + 28 * dx, y + 28 * dy);
-  }
-  strokeWithEdge(context, ink, 3);
+}
+
+/** Has layers of its own, so that moving the selection redraws no other candidate. */
+function showSelected(crosshair, circle) {
+  const { place, uncertainty_m: radius } = review.selected ?? {};
+  if (!place) return [crosshair, circle].forEach((layer) => layer.remove());
+  crosshair.setLatLng(latLngOf(place)).addTo(map);
+  circle.setLatLng(latLngOf(place)).setRadius(radius).addTo(map);
 }
 
 /** Of several that are near the click, a second click selects the next. */
@@ -85,9 +81,16 @@ function selectAt({ containerPoint }) {
 
 export function startCandidateLayer() {
   const overlay = new CanvasOverlay(map, "candidates", 450, draw);
+  const icon = L.divIcon({ className: "crosshair", iconSize: [56, 56] });
+  const crosshair = L.marker([0, 0], { icon, interactive: false, keyboard: false, zIndexOffset: 1000 });
+  const circle = L.circle([0, 0], { radius: 1, color: cssValue("--ink"), weight: 2, fillColor: "#fff", interactive: false });
+  const redrawSoon = L.Util.throttle(overlay.redraw, REDRAW_MS);
+  let drawnQueue = null;
   map.on("click", selectAt);
   on("selection", ({ hasMoved }) => {
-    if (hasMoved && review.selected?.place && !isDrawing()) map.panInside(latLngOf(review.selected.place), { padding: [40, 40] });
-    overlay.redraw();
+    showSelected(crosshair, circle);
+    if (hasMoved && review.selected?.place && !isDrawing()) map.panInside(crosshair.getLatLng(), { padding: [30, 30] });
+    if (review.queue !== drawnQueue) (model.candidates.size > CROWD ? redrawSoon : overlay.redraw)();
+    drawnQueue = review.queue;
   });
 }

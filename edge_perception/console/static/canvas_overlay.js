@@ -2,31 +2,45 @@
 import { oncePerFrame } from "./dom.js";
 import * as L from "./leaflet/leaflet-src.esm.js";
 
-const MARGIN = 0.2; // of the map's size, drawn on each side so that a drag shows no edge at once
+const MARGIN = 0.12; // of the map's size, drawn on each side so that a drag shows no edge at once
 const EQUATOR_M = 40075017, MAX_PIXEL_RATIO = 2;
 const projected = new WeakMap(); // by place: pixels at zoom 0
 
+/** Its drawing functions get a context, and a view: see `viewOf`. */
 export class CanvasOverlay {
-  /** `draw` gets a cleared context and a view: { width, height, pixelsPerMetre, toPixels(place) }. */
+  #context = document.createElement("canvas").getContext("2d");
+  #view = null; // null while the whole canvas is due to be drawn
+
   constructor(map, name, zIndex, draw) {
-    const canvas = document.createElement("canvas");
     map.createPane(name).style.zIndex = zIndex;
     // Leaflet moves and scales the element with the map, until it is drawn anew.
-    const layer = L.svgOverlay(canvas, map.getBounds(), { pane: name }).addTo(map);
+    const layer = L.svgOverlay(this.#context.canvas, map.getBounds(), { pane: name }).addTo(map);
     let isZooming = false;
-    this.redraw = oncePerFrame(() => {
+    const drawSoon = oncePerFrame(() => {
       if (isZooming) return;
       const margin = map.getSize().multiplyBy(MARGIN).round(), pixels = map.getPixelBounds();
       const [low, high] = [pixels.min.subtract(margin), pixels.max.add(margin)];
-      const view = viewOf(map, low, high), ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO);
+      const view = (this.#view = viewOf(map, low, high)), ratio = Math.min(Math.ceil(devicePixelRatio), MAX_PIXEL_RATIO);
       layer.setBounds(L.latLngBounds(map.unproject(low), map.unproject(high)));
-      Object.assign(canvas, { width: view.width * ratio, height: view.height * ratio });
-      const context = canvas.getContext("2d");
-      context.scale(ratio, ratio);
-      draw(context, view);
+      Object.assign(this.#context.canvas, { width: view.width * ratio, height: view.height * ratio });
+      this.#context.scale(ratio, ratio);
+      this.amend(draw);
     });
+    this.redraw = () => {
+      this.#view = null;
+      drawSoon();
+    };
     map.on("zoomstart zoomend", ({ type }) => (isZooming = type === "zoomstart"));
     map.on("moveend", this.redraw);
+  }
+
+  /** Draws over what is there, which costs only what has changed. */
+  amend(draw) {
+    if (!this.#view) return;
+    this.#context.save();
+    this.#context.beginPath();
+    draw(this.#context, this.#view);
+    this.#context.restore();
   }
 }
 
@@ -45,14 +59,8 @@ function viewOf(map, low, high) {
   };
 }
 
-/** Adds a line through places to the context's path. */
+/** Adds a line through places to the context's path, without the steps that are too small to see. */
 export function trace(context, view, places) {
-  places.forEach((place, n) => context[n ? "lineTo" : "moveTo"](...view.toPixels(place)));
-}
-
-/** Strokes the path in a colour with a white edge, which shows on any basemap. */
-export function strokeWithEdge(context, colour, width) {
-  for (const [strokeStyle, lineWidth] of [["#ffffffcc", width + 2], [colour, width]]) {
-    Object.assign(context, { strokeStyle, lineWidth, lineJoin: "round" }).stroke();
-  }
+  const points = L.LineUtil.simplify(places.map((place) => L.point(view.toPixels(place))), 0.5);
+  points.forEach(({ x, y }, n) => (n ? context.lineTo(x, y) : context.moveTo(x, y)));
 }

@@ -1,8 +1,9 @@
 // Draws the search area, the ground that has been searched, and the gaps between.
-import { CanvasOverlay, strokeWithEdge, trace } from "./canvas_overlay.js";
+import { CanvasOverlay, trace } from "./canvas_overlay.js";
 import { byId, cssValue, element } from "./dom.js";
-import { map } from "./map.js";
-import { hasChanged, model, on } from "./model.js";
+import * as L from "./leaflet/leaflet-src.esm.js";
+import { latLngOf, map } from "./map.js";
+import { model, on } from "./model.js";
 
 const SEARCHED_RGB = [0, 110, 230], MIN_ALPHA = 25, ALPHA_PER_PERCENT = 0.75;
 const HATCH_PIXELS = 10;
@@ -35,34 +36,40 @@ function hatching(context) {
   return pattern;
 }
 
-function drawBlocks(context, view) {
+/** Returns null if the block is out of sight. */
+function rectangleOf(block, view) {
+  const [[left, bottom], [right, top]] = block.corners.map((corner) => view.toPixels(corner).map(Math.round));
+  return right < 0 || bottom < 0 || left > view.width || top > view.height ? null : [left, top, right - left, bottom - top];
+}
+
+/** Seen ground never becomes unseen, so a block needs to clear only the cells that it then fills. */
+function drawBlocks(context, view, blocks) {
   context.imageSmoothingEnabled = false;
-  for (const block of model.coverage.values()) {
-    const [[left, bottom], [right, top]] = block.corners.map((corner) => view.toPixels(corner).map(Math.round));
-    if (right < 0 || bottom < 0 || left > view.width || top > view.height) continue;
-    const picture = pictureOf(block), side = picture.height, place = [left, top, right - left, bottom - top];
-    context.globalCompositeOperation = "destination-out"; // what has been seen is no gap
-    context.drawImage(picture, side, 0, side, side, ...place);
+  for (const block of blocks) {
+    const rectangle = rectangleOf(block, view);
+    if (!rectangle) continue;
+    const picture = pictureOf(block), side = picture.height;
+    context.globalCompositeOperation = "destination-out";
+    context.drawImage(picture, side, 0, side, side, ...rectangle);
     context.globalCompositeOperation = "source-over";
-    context.drawImage(picture, 0, 0, side, side, ...place);
+    context.drawImage(picture, 0, 0, side, side, ...rectangle);
   }
 }
 
 function draw(context, view) {
-  for (const ring of model.general.area ?? []) {
-    trace(context, view, ring);
-    context.closePath();
-  }
-  if (byId("show-coverage").checked) {
-    context.fillStyle = hatching(context);
-    context.fill("evenodd");
-    drawBlocks(context, view);
-  }
-  strokeWithEdge(context, cssValue("--ink"), 2.5);
+  for (const ring of model.general.area ?? []) trace(context, view, ring);
+  context.fillStyle = hatching(context);
+  context.fill("evenodd");
+  drawBlocks(context, view, model.coverage.values());
 }
 
 export function startCoverageLayer() {
   const overlay = new CanvasOverlay(map, "coverage", 300, draw);
-  byId("show-coverage").onchange = overlay.redraw;
-  on("changes", (changes) => (hasChanged(changes, "coverage") || changes.general.area) && overlay.redraw());
+  const outline = L.polygon([], { color: cssValue("--ink"), weight: 3, fill: false, interactive: false }).addTo(map);
+  byId("show-coverage").onchange = ({ target }) => (map.getPane("coverage").hidden = !target.checked);
+  on("changes", ({ general, coverage }) => {
+    if (!general.area) return overlay.amend((context, view) => drawBlocks(context, view, Object.values(coverage)));
+    outline.setLatLngs(general.area.map((ring) => ring.map(latLngOf)));
+    overlay.redraw();
+  });
 }

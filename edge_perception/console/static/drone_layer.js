@@ -1,48 +1,61 @@
 // Draws the drones, where they have flown, and where each is heading.
-import { CanvasOverlay, strokeWithEdge, trace } from "./canvas_overlay.js";
+import { CanvasOverlay, trace } from "./canvas_overlay.js";
 import { byId, cssValue, element } from "./dom.js";
 import * as L from "./leaflet/leaflet-src.esm.js";
 import { latLngOf, map } from "./map.js";
 import { hasChanged, model, on } from "./model.js";
 
-const markers = new Map(); // by name
+const NAME_WIDTH = 80, NAME_HEIGHT = 20; // in pixels, roughly
+const shown = new Map(); // by name: its marker, and the line to its goal
 
-function drawLines(context, view) {
-  if (byId("show-tracks").checked) {
-    for (const line of [...model.tracks.values()].flat()) trace(context, view, line);
-    Object.assign(context, { strokeStyle: cssValue("--track"), lineWidth: 1.5, lineJoin: "round" }).stroke();
-  }
-  context.beginPath();
-  for (const drone of model.drones.values()) {
-    if (drone.place && drone.goal) trace(context, view, [drone.place, drone.goal]);
-  }
-  context.setLineDash([6, 6]);
-  strokeWithEdge(context, cssValue("--track"), 1.5);
+function drawTracks(context, view, pieces) {
+  context.canvas.style.opacity = view.pixelsPerMetre < 1 ? 0.3 : 0.85; // from afar, lanes would hide the gaps
+  context.strokeStyle = cssValue("--track");
+  for (const line of pieces.flat()) trace(context, view, line);
+  context.stroke();
 }
 
-function showMarkers() {
-  for (const [name, marker] of markers) {
+function newLayers({ name, place }) {
+  // An element, since Leaflet would read a string as HTML.
+  const icon = L.divIcon({ html: element("span", {}, name), className: "drone-marker", iconSize: [16, 16] });
+  return {
+    marker: L.marker(latLngOf(place), { icon, interactive: false, keyboard: false }).addTo(map),
+    leg: L.polyline([], { color: cssValue("--track"), weight: 2, dashArray: "5 6", interactive: false }).addTo(map),
+  };
+}
+
+function showDrones() {
+  for (const [name, layers] of shown) {
     if (model.drones.get(name)?.place) continue;
-    marker.remove();
-    markers.delete(name);
+    Object.values(layers).forEach((layer) => layer.remove());
+    shown.delete(name);
   }
-  for (const { name, place, level } of model.drones.values()) {
-    if (!place) continue;
-    if (!markers.has(name)) {
-      // An element, since Leaflet would read a string as HTML.
-      const icon = L.divIcon({ html: element("span", {}, name), className: "drone-marker", iconSize: [18, 18] });
-      markers.set(name, L.marker(latLngOf(place), { icon, interactive: false, keyboard: false }).addTo(map));
-    }
-    markers.get(name).setLatLng(latLngOf(place)).getElement().dataset.level = level;
+  for (const drone of model.drones.values()) {
+    if (!drone.place) continue;
+    if (!shown.has(drone.name)) shown.set(drone.name, newLayers(drone));
+    const { marker, leg } = shown.get(drone.name);
+    marker.setLatLng(latLngOf(drone.place)).getElement().dataset.level = drone.level;
+    leg.setLatLngs(drone.goal ? [drone.place, drone.goal].map(latLngOf) : []);
+  }
+  hideCrowdedNames();
+}
+
+/** A name gives way to any drone that it would cover, unless its own is in trouble. */
+function hideCrowdedNames() {
+  const markers = [...shown.values()].map(({ marker }) => [marker.getElement(), map.latLngToLayerPoint(marker.getLatLng())]);
+  for (const [node, at] of markers) {
+    const covers = ([, other]) => other.x > at.x && other.x - at.x < NAME_WIDTH && Math.abs(other.y - at.y) < NAME_HEIGHT;
+    node.classList.toggle("crowded", node.dataset.level !== "fault" && markers.some(covers));
   }
 }
 
 export function startDroneLayer() {
-  const overlay = new CanvasOverlay(map, "tracks", 350, drawLines);
-  byId("show-tracks").onchange = overlay.redraw;
+  const tracks = new CanvasOverlay(map, "tracks", 350, (context, view) => drawTracks(context, view, [...model.tracks.values()]));
+  byId("show-tracks").onchange = ({ target }) => (map.getPane("tracks").hidden = !target.checked);
+  map.on("zoomend", hideCrowdedNames);
   on("changes", (changes) => {
-    if (!hasChanged(changes, "drones") && !hasChanged(changes, "tracks")) return;
-    showMarkers();
-    overlay.redraw();
+    if (hasChanged(changes, "drones")) showDrones();
+    if (changes.is_whole) tracks.redraw();
+    else tracks.amend((context, view) => drawTracks(context, view, Object.values(changes.tracks)));
   });
 }

@@ -1,15 +1,29 @@
 // Shows the mission, the search's progress, the station's notices, and whether it can be reached.
-import { byId, setText } from "./dom.js";
+import { byId, element, setChildren, setText } from "./dom.js";
 import { model, on } from "./model.js";
 import { review } from "./selection.js";
-import { clockTime, duration, hectares, missionNumber, percent } from "./words.js";
+import { clockTime, counted, duration, hectares, missionNumber, percent } from "./words.js";
+
+let hiddenNotices = [];
+
+/** Hiding them hides no later one. */
+function showNotices() {
+  const { notices } = model.general, hasNews = notices.some((text) => !hiddenNotices.includes(text));
+  setChildren(byId("notice-list"), notices.map((text) => element("li", {}, text)));
+  setText(byId("show-notices"), counted(notices.length, "warning"));
+  byId("notices").hidden = !hasNews;
+  byId("show-notices").hidden = hasNews || !notices.length;
+}
+
+function hideNotices(notices) {
+  hiddenNotices = notices;
+  showNotices();
+}
 
 function showMission() {
-  const { mission, notice, progress } = model.general;
+  const { mission, progress } = model.general;
   setText(byId("mission-number"), missionNumber(mission));
   setText(byId("mission-name"), mission.name || "Unnamed");
-  setText(byId("notice"), notice.charAt(0).toUpperCase() + notice.slice(1));
-  byId("notice").hidden = !notice;
   byId("progress-bar").hidden = !progress.area_m2;
   if (progress.area_m2) {
     byId("progress-bar").value = progress.searched;
@@ -38,6 +52,9 @@ function showConnection() {
 }
 
 export function startHeader() {
+  byId("hide-notices").onclick = () => hideNotices(model.general.notices);
+  byId("show-notices").onclick = () => hideNotices([]);
+  on("changes", showNotices);
   on("changes", showMission);
   on("connection", showConnection);
   on("selection", showConnection);

@@ -8,7 +8,7 @@ import { openExports } from "./exports.js";
 import { showAll, showPlace, zoomBy } from "./map.js";
 import { closeMessages } from "./messages.js";
 import { model } from "./model.js";
-import { stepPicture, toggleBox, toggleCloseUp } from "./picture.js";
+import { stepPicture, toggleBox, toggleCloseUp, toggleEnlarged } from "./picture.js";
 import { VIEWS } from "./queue.js";
 import { review, showView, step } from "./selection.js";
 
@@ -27,6 +27,7 @@ const KEYS = [
   ["Home End", "Best or last candidate", { home: () => step(-Infinity), end: () => step(Infinity) }],
   ["→ ←", "Its other pictures", { arrowright: () => stepPicture(1), arrowleft: () => stepPicture(-1) }],
   ["B", "Hide or show the box", { b: toggleBox }],
+  ["V", "Enlarge the picture", { v: toggleEnlarged }],
   ["W", "Swap close-up and surroundings", { w: toggleCloseUp }],
   ["G", "Go to a strong new candidate", { g: goToArrival }],
   ["1 2 3 4", "Choose the list", viewKeys],

@@ -3,10 +3,11 @@ import { CanvasOverlay } from "./canvas_overlay.js";
 import { byId, cssValue, setText } from "./dom.js";
 import * as L from "./leaflet/leaflet-src.esm.js";
 import { model, on } from "./model.js";
+import { review } from "./selection.js";
 
 const MAX_ZOOM = 23, CLOSE_ZOOM = 20, GRID_PIXELS = 70;
 export const map = L.map("map", { maxZoom: MAX_ZOOM, zoomSnap: 0.25, keyboard: false, attributionControl: false, doubleClickZoom: false });
-let basemap = null, basemapKey = "null", firstLongitude = null;
+let basemap = null, basemapKey = "null", firstLongitude = null, hasPlaces = false;
 let isFollowing = true; // until the operator moves the map, it keeps the whole mission in sight
 
 /** Converts a place, so that a mission across the date line stays in one piece. */
@@ -35,6 +36,7 @@ export function showAll() {
 
 function missionBounds() {
   const places = [
+    review.selected?.place,
     ...model.general.area.flat(),
     ...[...model.drones.values(), ...model.candidates.values()].filter((each) => each.status !== "dismissed").map((each) => each.place),
     ...[...model.coverage.values()].flatMap((block) => block.seen_corners),
@@ -54,9 +56,10 @@ function fit(bounds) {
 }
 
 function follow({ isNewMission }) {
-  if (!isFollowing && !isNewMission) return;
-  const bounds = missionBounds(), isWholeWorld = map.getZoom() < 3;
-  if (isNewMission || (bounds && (isWholeWorld || needsFit(bounds)))) showAll();
+  if (!isFollowing && !isNewMission && hasPlaces) return;
+  const bounds = missionBounds();
+  if (isNewMission || (bounds && (!hasPlaces || needsFit(bounds)) && !byId("map").matches(".is-drawing"))) showAll();
+  hasPlaces = Boolean(bounds);
   byId("map-empty").hidden = Boolean(bounds ?? basemapBounds());
   setText(byId("map-empty"), model.setup.is_live ? "The map opens when a drone reports its position." : "Nothing in this mission has a position.");
 }
@@ -87,9 +90,10 @@ function drawGrid(context, view) {
 
 export function startMap() {
   map.setView([20, 0], 2);
-  L.control.scale({ position: "bottomright", maxWidth: 140 }).addTo(map);
+  L.control.scale({ position: "bottomright", maxWidth: 120 }).addTo(map);
   new CanvasOverlay(map, "grid", 150, drawGrid);
   new ResizeObserver(() => {
+    if (!byId("map").clientWidth) return;
     map.invalidateSize();
     if (isFollowing && model.general.mission) showAll();
   }).observe(byId("map"));

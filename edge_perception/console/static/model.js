@@ -16,7 +16,17 @@ export const model = {
 };
 
 export const on = (event, listener) => listeners[event].push(listener);
-export const emit = (event, detail) => listeners[event].forEach((listener) => listener(detail));
+
+/** A fault in one part of the page must not keep the news from the others. */
+export function emit(event, detail) {
+  for (const listener of listeners[event]) {
+    try {
+      listener(detail);
+    } catch (error) {
+      reportError(error);
+    }
+  }
+}
 
 /** Applies a reply of the station. Listeners get it too, with `isNewMission` added. */
 export function applyChanges(changes) {

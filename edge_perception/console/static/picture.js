@@ -12,6 +12,10 @@ export const isPictureReady = () => isReady;
 export const toggleBox = () => byId("picture").classList.toggle("without-box");
 export const toggleCloseUp = () => byId("picture").classList.toggle("close-up-first");
 
+export function toggleEnlarged() {
+  byId("enlarge").ariaPressed = document.querySelector("main").classList.toggle("enlarged");
+}
+
 export function stepPicture(by) {
   const pictures = review.selected?.pictures ?? [];
   const index = pictures.findIndex(({ url }) => url === shown?.url);
@@ -66,6 +70,7 @@ function showSightings() {
 
 export function startPicture() {
   byId("picture").onclick = () => (byId("picture").querySelector(".surroundings") ? toggleCloseUp() : toggleBox());
+  byId("enlarge").onclick = toggleEnlarged;
   on("selection", () => {
     // A new sighting joins the small ones, and never replaces what the operator is looking at.
     if (shown && shownSince === review.selectedAt) return showSightings();

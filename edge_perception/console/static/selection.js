@@ -30,9 +30,11 @@ export function asSeen() {
 export const wasDecidedElsewhere = () => statusOf(review.selected) !== review.view;
 
 export function select(candidate) {
+  const isSameQueue = review.selected && !wasDecidedElsewhere() && statusOf(candidate) === review.view;
   setSelected(candidate);
-  if (candidate) review.view = statusOf(candidate);
-  reorder({ hasMoved: true });
+  review.view = statusOf(candidate);
+  if (isSameQueue) emit("selection", { hasMoved: true });
+  else reorder({ hasMoved: true });
 }
 
 export function showView(status) {
