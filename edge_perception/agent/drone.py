@@ -189,7 +189,7 @@ class MeshAgent(MeshMember):
         # Aliases apply here, so that every member fuses the same records in the same way.
         aliases = self.offload.aliases
         named = [each._replace(label=aliased(each.label, aliases)) for each in sightings]
-        synchronizer.recorder.add_sightings(named, now)
+        synchronizer.recorder.add_sightings(named, now, list(self.cameras).index(camera))
 
     def set_parameters(self, values: Mapping[str, Any]) -> None:
         """Applies those that can change while running, or raises UserError. For any thread."""
