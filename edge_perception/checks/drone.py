@@ -30,6 +30,10 @@ _SUMMARIES = {  # of a node that has these values
     "peer_exchange": "mission {mission}, with {targets} targets",
     "offload_selector": "{drone_id} on domain {mesh_domain_id}, members {members}, server {server}",
 }
+_FIND_FIX = (
+    "start it, and give this shell its ROS_DOMAIN_ID and RMW_IMPLEMENTATION. "
+    "If its network address has changed since it started, restart it"
+)
 _REPORTS_NEEDED = 5  # from each node, a second apart: rates take three seconds to measure
 
 
@@ -58,9 +62,8 @@ class DroneReports:
     def findings(self) -> Iterator[Finding]:
         if not (chosen := self._chosen()):
             heard = ", ".join(name or "/" for name in sorted(self._drones))
-            fix = "start it, and give this shell its ROS_DOMAIN_ID and RMW_IMPLEMENTATION"
             text = f"none is in {self._wanted or '/'}; there are: {heard}"
-            yield Finding(FAIL, "drone", text if heard else f"none is on /diagnostics: {fix}")
+            yield Finding(FAIL, "drone", text if heard else f"none is on /diagnostics: {_FIND_FIX}")
         for namespace, parts in sorted(chosen.items()):
             yield Finding(OK, "drone", f"in the namespace {namespace or '/'}")
             yield from _check_drone(parts)

@@ -14,6 +14,10 @@ from edge_perception.system.event_loop import start_thread
 from edge_perception.system.health import Health, Logger
 
 _CHECK_PERIOD_S, _LOOK_UP_PERIOD_S, _RETRY_S = 0.5, 3.0, 5.0
+_OLD_ADDRESS = (
+    "the ROS nodes that are running still announce the old address, so programs that start from "
+    "now on may not find their topics: restart them after landing, or use a fixed address"
+)
 
 
 class RejoiningLink:
@@ -64,6 +68,8 @@ class RejoiningLink:
                         # The child may have missed one that went away while it started.
                         joined_with = addresses._replace(own=addresses.own & watch.addresses().own)
                         log.say(f"joined the mesh anew, from {own}")
+                        if known.own and known.own.isdisjoint(addresses.own):
+                            log.warn(_OLD_ADDRESS)
                     except OSError as error:
                         problem = f"off the mesh: can't join it from {own}: {error}"
                         pause_s = _RETRY_S
