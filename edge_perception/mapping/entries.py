@@ -218,5 +218,5 @@ def target_id(key: Key) -> str:
 
 
 def run_of(origin: int) -> int:
-    """The bits that all origins of one run of a member have in common."""
+    """The bits that all origins of one run of a member's camera have in common."""
     return origin >> 31

@@ -11,6 +11,7 @@ from edge_perception.mapping.entries import (
     Key,
     TrackRecord,
     is_evidence,
+    run_of,
 )
 from edge_perception.mapping.store import EVIDENCE, MissionStore
 
@@ -18,11 +19,14 @@ from edge_perception.mapping.store import EVIDENCE, MissionStore
 # The rest of the room is for glimpses that become records later, under the keys that they have.
 _RELEASED_LIMIT, _NEXT_ORIGIN_AT = 2000, 1500
 _ORIGIN_STEP = 1 << 16  # leaves the bits alone that a target's id shows
+# Two records of one run that overlap in time are two objects, so each camera has a run of its own.
+_CAMERA_STEP = 1 << 31
 
 
 class EntryWriter:
     def __init__(self, member: int, name: str, store: MissionStore) -> None:
-        self.origins: list[int] = []  # in this mission; the last one gets new entries
+        self.origins: list[int] = []  # in this mission
+        self._open: dict[int, int] = {}  # by camera: the origin that gets its new entries
         self.unsent_pictures: dict[Key, None] = {}  # in the order of sending
         self._member, self._name = member, name
         self._numbers, self._steps = itertools.count(1), itertools.count(1)
@@ -39,13 +43,21 @@ class EntryWriter:
         is_return = store.mission.id in self._missions
         self._missions.add(store.mission.id)
         self.store, self.origins = store, [self._next_origin() if is_return else self._member]
+        self._open = {0: self.origins[0]}
         self._released_entries.clear()
         self.unsent_pictures.clear()
 
-    def new_key(self) -> Key:
-        if self._released_entries[self.origins[-1]] >= _NEXT_ORIGIN_AT:
-            self.origins.append(self._next_origin())
-        return self.origins[-1], next(self._numbers)
+    def new_key(self, camera: int = 0) -> Key:
+        if (
+            camera not in self._open
+            or self._released_entries[self._open[camera]] >= _NEXT_ORIGIN_AT
+        ):
+            self._open[camera] = self._next_origin() ^ (camera * _CAMERA_STEP)
+            self.origins.append(self._open[camera])
+        return self._open[camera], next(self._numbers)
+
+    def run_for(self, camera: int) -> int:
+        return run_of(self._member ^ (camera * _CAMERA_STEP))
 
     def can_release(self, key: Key) -> bool:
         """Whether a TrackRecord can be written under this key."""
@@ -77,7 +89,8 @@ class EntryWriter:
     def copy_record(self, source: MissionStore, old_key: Key) -> None:
         """Adds one of this member's records from another mission."""
         record, seen_at = source.records[old_key]
-        key, created = self.new_key(), self.store.next_lamport_time
+        camera = run_of(old_key[0] ^ self._member)
+        key, created = self.new_key(camera), self.store.next_lamport_time
         self.write(key, record._replace(created=created, live=False), seen_at)
         if jpeg := source.pictures.get(old_key):
             self.add_picture(key, jpeg, seen_at)

@@ -1,0 +1,56 @@
+"""One person is one target, through two cameras and broken tracks, and two are still two."""
+
+import pytest
+
+from edge_perception.tools.simulation.map_swarm import SimulatedSwarm
+from support.swarm import agrees, by_gps, east_of, picture
+
+
+@pytest.fixture
+def swarm():
+    return SimulatedSwarm(["a", "station"], loss=0.1)
+
+
+def film(swarm, seconds, *cameras):
+    """Each camera is a function from the seconds since the start to its sightings."""
+    for step in range(round(seconds * 10)):
+        for index, camera in enumerate(cameras):
+            swarm.members["a"].recorder.add_sightings(camera(step / 10), swarm.clocks["a"](), index)
+        swarm.run(0.1)
+
+
+def review(swarm):
+    swarm.run(4)
+    assert agrees(swarm)
+    return swarm.members["station"].candidates()
+
+
+@pytest.mark.parametrize(("seconds", "speed"), [(0.2, 0), (5, 0), (15, 1.4)])
+def test_one_person_in_two_cameras_is_one_target_from_one_drone(swarm, seconds, speed):
+    for track, score in (1, 0.9), (2, 0.5):
+        swarm.members["a"].recorder.add_thumbnail(track, picture(score))
+    film(
+        swarm,
+        seconds,
+        lambda s: [by_gps(1, speed * s, 0.9)],
+        lambda s: [by_gps(2, speed * s + 3, 0.5)],
+    )
+    [target] = review(swarm)
+    assert (target.seen_by, target.pictures) == (("a",), (picture(0.9), picture(0.5)))
+    assert east_of(target) == pytest.approx(speed * (seconds - 0.1), abs=0.05)
+
+
+def test_two_people_whom_only_the_second_camera_tells_apart_stay_two(swarm):
+    film(
+        swarm, 3, lambda _: [by_gps(1, 0, 0.9)], lambda _: [by_gps(2, 1, 0.8), by_gps(3, 1.6, 0.8)]
+    )
+    assert sorted(target.looks for target in review(swarm)) == [1, 2]
+
+
+def test_two_cameras_finds_stay_one_in_a_new_mission(swarm):
+    swarm.run(2)
+    swarm.split("a", ["station"])
+    swarm.members["station"].start_mission("next")
+    film(swarm, 2, lambda _: [by_gps(1, 0, 0.9)], lambda _: [by_gps(2, 2, 0.8)])
+    swarm.split()
+    assert [target.looks for target in review(swarm)] == [2]
