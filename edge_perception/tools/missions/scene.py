@@ -75,7 +75,7 @@ class Scene:
 
     def picture(self, pose: TruePose, camera: CameraCalibration) -> np.ndarray:
         to_pixels, per_m = pose.to_pixels(camera), camera.matrix[0, 0] / pose.height
-        picture = self._ground_picture(to_pixels, per_m, camera.size)
+        picture = self.ground_picture(to_pixels, per_m, camera.size)
         for person, pixel in zip(*pose.in_view(camera, self.people, _SPRITE_REACH_M), strict=True):
             _paste(picture, self._sprites[person], pixel, to_pixels[:, :2] / per_m, per_m)
         (width, height), (left, top) = camera.size, self._random.integers(_NOISE_SHIFT, size=2)
@@ -85,7 +85,7 @@ class Scene:
         noise = self._noise[camera.size][top : top + height, left : left + width]
         return cv2.add(picture, noise, dtype=cv2.CV_8U)
 
-    def _ground_picture(
+    def ground_picture(
         self, to_pixels: np.ndarray, per_m: float, size: tuple[int, int]
     ) -> np.ndarray:
         assert self._ground
@@ -106,7 +106,7 @@ class Scene:
         """A person with north up, around their middle: the colour to add, and the light to take."""
         random = np.random.default_rng([self._seed, 1, number])
         below = np.column_stack([np.diag([4, -4]), 4 - self.people[number] * (4, -4)])
-        level = float(self._ground_picture(below, 4, (8, 8)).mean()) / 255
+        level = float(self.ground_picture(below, 4, (8, 8)).mean()) / 255
         shade = np.interp(level, (0.05, 0.45), (0.55, 1)) * random.uniform(0.9, 1.3)
         shape = random_person(pick(_POSES, random), random)
         view, light = View(random.uniform(0, _MAX_TILT_DEG), 0), self._light
