@@ -35,6 +35,8 @@ class Video(Source):
         super().__init__(path.name, warn)
         self.files = [path]
         self._path = str(path.resolve())  # so that a colon in a name isn't taken for a protocol
+        if self._path.encode(errors="ignore").decode() != self._path:  # OpenCV would crash
+            raise UserError(f"OpenCV can't open {path}, whose name isn't UTF-8; rename it")
         capture = cv2.VideoCapture(self._path)
         if not capture.grab() or int(capture.get(cv2.CAP_PROP_FOURCC)) == _TEXT_CODEC:
             raise UserError(f"{path} is not an image, a bag or a video that OpenCV can read")
