@@ -146,9 +146,6 @@ class VehicleInputs:
             cameras[camera] = TimeSeries("the field of view", history_s=self.vehicle.history_s)
         cameras[camera].add(stamp, horizontal_deg, vertical_deg if 0 < vertical_deg < 180 else 0)
 
-    def note_reboot(self) -> None:
-        self._resets.restart()
-
     def report(self, subject: str, problem: str) -> None:
         """Sets what is wrong with something, or with "" clears it."""
         if problem:

@@ -1,11 +1,12 @@
 """Keeps a MAVLink connection open on a thread of its own, and notes when each message came."""
 
 import errno
+import math
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -25,8 +26,8 @@ _FIXES = {
 class MavlinkLink:
     """Opens the port again whenever it fails or falls silent."""
 
-    def __init__(self, url: str) -> None:
-        """Raises UserError if the URL is malformed or the libraries are missing."""
+    def __init__(self, url: str, kinds: Iterable[str]) -> None:
+        """Receives those kinds of message. Raises UserError for a bad URL or a missing library."""
         self.url, self._open = url, port_opener(url)
         try:
             import serial  # noqa: F401
@@ -35,9 +36,10 @@ class MavlinkLink:
             extra = "pip install 'edge_perception[mavlink]'"
             raise UserError(f"mavlink_url needs pymavlink and pyserial: {extra}") from None
         self.dialect: Any = ardupilotmega  # it holds the common messages, and reads MAVLink 1 too
+        self._wanted = set(map(self.message_id, kinds))
         self._received: deque[tuple[Any, float]] = deque(maxlen=_MAX_WAITING)
         self._to_send: deque[bytes] = deque(maxlen=50)
-        self._error, self._bytes_at, self._message_at = "", -_SILENT_S, -_SILENT_S
+        self._error, self._bytes_at, self._message_at = "", -math.inf, time.monotonic()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="mavlink", daemon=True)
         self._thread.start()
@@ -50,6 +52,9 @@ class MavlinkLink:
         if now - self._bytes_at < _SILENT_S:
             return f"what comes from {self.url} isn't MAVLink: check the baud rate"
         return f"nothing comes from {self.url}: check that the autopilot sends MAVLink there"
+
+    def message_id(self, kind: str) -> int:
+        return int(getattr(self.dialect, f"MAVLINK_MSG_ID_{kind}"))
 
     def receive(self) -> Iterator[tuple[Any, float]]:
         """Yields each waiting message, with its arrival by time.monotonic."""
@@ -76,9 +81,20 @@ class MavlinkLink:
                 self._error = f"can't use {self.url} ({cause}): {fix}"
                 self._stop.wait(_REOPEN_S)
 
+    def _parser(self) -> Any:
+        """Returns one that skips noise, and doesn't decode the many messages that we don't use."""
+        parser, skipped = self.dialect.MAVLink(None), self.dialect.MAVLink_bad_data(b"", "unused")
+        decode = parser.decode
+
+        def decode_if_wanted(frame: bytearray) -> Any:
+            number = frame[5:6] if frame[0] == self.dialect.PROTOCOL_MARKER_V1 else frame[7:10]
+            return decode(frame) if int.from_bytes(number, "little") in self._wanted else skipped
+
+        parser.decode, parser.robust_parsing = decode_if_wanted, True
+        return parser
+
     def _exchange(self, port: Port) -> None:
-        parser, opened_at = self.dialect.MAVLink(None), time.monotonic()
-        parser.robust_parsing = True
+        parser, opened_at = self._parser(), time.monotonic()
         while not self._stop.is_set():
             while self._to_send:
                 port.write(self._to_send.popleft())
@@ -87,7 +103,6 @@ class MavlinkLink:
                 return  # the other end of a TCP connection may have lost power
             self._bytes_at = now if data else self._bytes_at
             for message in parser.parse_buffer(data) or ():
-                # Damaged and unknown ones have negative ids. Noise can look like the latter.
-                if message.get_msgId() >= 0:
+                if message.get_msgId() in self._wanted:
                     self._message_at = now
                     self._received.append((message, now))

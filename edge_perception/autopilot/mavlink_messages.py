@@ -58,6 +58,11 @@ class MavlinkReader:
                 "SYS_STATUS": self._on_system_status,
             }
 
+    @property
+    def kinds(self) -> set[str]:
+        """The types of message that it uses."""
+        return {"HEARTBEAT", "ATTITUDE", *self._from_any_component, *self._from_autopilot}
+
     def handle(self, message: Any, arrival: float) -> None:
         """`arrival` is when it was received, on the frames' clock."""
         self.systems.note(message, arrival)
@@ -74,8 +79,11 @@ class MavlinkReader:
                 self.counts[kind] += 1
 
     def _on_attitude(self, message: Any, arrival: float) -> None:
-        stamp, angles = self._observe(message, arrival), (message.roll, message.pitch, message.yaw)
         position, sent_s = self._position, message.time_boot_ms / 1e3
+        stamp, angles = (
+            self.clock.observe(sent_s, arrival),
+            (message.roll, message.pitch, message.yaw),
+        )
         if position is None or abs(elapsed := sent_s - position.sent_s) > _POSITION_AGE_S:
             self._inputs.refuse_pose("has no position; the autopilot must have a GPS fix")
         elif all(map(math.isfinite, angles)):
@@ -84,7 +92,8 @@ class MavlinkReader:
             self._inputs.add_pose(stamp, (*metres, *orientation), sent_s=sent_s)
 
     def _on_position(self, message: Any, arrival: float) -> None:
-        stamp, place = self._observe(message, arrival), (message.lat / 1e7, message.lon / 1e7)
+        sent_s = message.time_boot_ms / 1e3
+        stamp, place = self.clock.observe(sent_s, arrival), (message.lat / 1e7, message.lon / 1e7)
         # ArduPilot goes on sending its last position, so only the estimator's flags tell.
         is_known = self._has_estimate if self._has_flags else self._has_gps
         if not is_known or place == (0, 0) or abs(place[0]) > 90:
@@ -95,7 +104,7 @@ class MavlinkReader:
         east, north = map(float, self._plane.to_metres(*place))
         velocity = enu_from_ned(message.vx / 100, message.vy / 100, message.vz / 100)
         metres = east, north, message.relative_alt / 1e3
-        self._position = _Position(message.time_boot_ms / 1e3, metres, velocity)
+        self._position = _Position(sent_s, metres, velocity)
         self._inputs.add_fix(stamp, (*place, message.alt / 1e3), self._gps_error)
 
     def _on_gps(self, message: Any, arrival: float) -> None:
@@ -141,14 +150,6 @@ class MavlinkReader:
             self._last_camera = camera, message.time_boot_ms
         stamp = self._stamp(message, arrival)
         self._inputs.add_field_of_view(stamp, camera, message.hfov, message.vfov)
-
-    def _observe(self, message: Any, arrival: float) -> float:
-        restarts = self.clock.restarts
-        stamp = self.clock.observe(message.time_boot_ms / 1e3, arrival)
-        if self.clock.restarts != restarts:
-            self._position = None
-            self._inputs.note_reboot()
-        return stamp
 
     def _stamp(self, message: Any, arrival: float) -> float:
         """Other components count from their own boot, so their messages go by their arrival."""

@@ -6,13 +6,14 @@ hide a failed write.
 
 import re
 import socket
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
 from edge_perception.errors import UserError
 
-_WAIT_S, _CONNECT_S = 0.2, 1.0
+_WAIT_S, _CONNECT_S, _GATHER_S = 0.2, 1.0, 0.005
 _DEFAULT_BAUD = 57600
 _SERIAL = re.compile(r"(?:serial:(?://)?)?(/.+?)(?:\s*[:,]\s*(\d{4,8}))?", re.IGNORECASE)
 _NETWORK = re.compile(r"(udp|udpin|udpout|tcp):(?://)?(?:([\w.-]*):)?(\d{1,5})", re.IGNORECASE)
@@ -57,6 +58,7 @@ class _SerialPort:
         self.close = self._port.close
 
     def read(self) -> bytes:
+        time.sleep(_GATHER_S)  # else a UART wakes us for every few bytes
         return bytes(self._port.read(self._port.in_waiting or 1))
 
     def write(self, data: bytes) -> None:

@@ -17,6 +17,7 @@ _NEEDED = {"ATTITUDE": 25, "GLOBAL_POSITION_INT": 10}
 _USEFUL = {"GPS_RAW_INT": 1, "BATTERY_STATUS": 1, "DISTANCE_SENSOR": 5, "EKF_STATUS_REPORT": 2}
 _PAYLOAD = {"GIMBAL_DEVICE_ATTITUDE_STATUS": 10, "CAMERA_FOV_STATUS": 4}
 _HEARTBEAT_S, _COUNT_FOR_S, _POLL_CAMERAS_S = 1.0, 2.0, 0.25
+_FIRST_HEARTBEAT_S = 3.0
 _MAX_REQUESTS = 3  # for what this aircraft may not have; a refusal may show on the pilot's screen
 _SET_MESSAGE_INTERVAL, _REQUEST_MESSAGE = 511, 512
 _ONBOARD_CONTROLLER, _NOT_AN_AUTOPILOT, _ACTIVE = 18, 8, 4
@@ -27,13 +28,13 @@ _SYSTEM_UNTIL_KNOWN = 254  # not 255, whose heartbeat would hold off ArduPilot's
 class MavlinkSource:
     def __init__(self, inputs: VehicleInputs, settings: AutopilotSettings) -> None:
         payload_only = settings.autopilot != "mavlink"
-        self._inputs, self._link = inputs, MavlinkLink(settings.mavlink_url)
         self._reader = MavlinkReader(inputs, settings.mavlink_system_id, payload_only)
+        self._inputs, self._link = inputs, MavlinkLink(settings.mavlink_url, self._reader.kinds)
         self._sender = self._link.dialect.MAVLink(self._link, _SYSTEM_UNTIL_KNOWN, _COMPONENT)
         self._rates = _PAYLOAD if payload_only else _NEEDED | _USEFUL | _PAYLOAD
         self._requests, self._counted = Counter[str](), Counter[str]()
         self._counted_at = self._beat_at = self._polled_at = -math.inf
-        self._restarts = 0
+        self._restarts, self._started_at = 0, time.monotonic()
         self.close = self._link.close
 
     def read(self, now: float) -> None:
@@ -42,7 +43,8 @@ class MavlinkSource:
         for message, arrival in self._link.receive():
             self._reader.handle(message, now - (steady - arrival))
         problem = self._link.problem
-        if not problem and not systems.system and not systems.problem:
+        is_overdue = steady - self._started_at > _FIRST_HEARTBEAT_S
+        if is_overdue and not (problem or systems.system or systems.problem):
             problem = f"no autopilot's heartbeat comes from {self._link.url}: check its routing"
         self._inputs.report("mavlink link", problem)
         if problem or self._restarts != self._reader.clock.restarts:
@@ -83,6 +85,5 @@ class MavlinkSource:
                     self._command(camera, _REQUEST_MESSAGE, "CAMERA_FOV_STATUS")
 
     def _command(self, component: int, command: int, kind: str, interval_us: float = 0) -> None:
-        message_id = getattr(self._link.dialect, f"MAVLINK_MSG_ID_{kind}")
-        values = message_id, interval_us, 0, 0, 0, 0, 0
+        values = self._link.message_id(kind), interval_us, 0, 0, 0, 0, 0
         self._sender.command_long_send(self._reader.systems.system, component, command, 0, *values)

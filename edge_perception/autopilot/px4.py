@@ -25,10 +25,7 @@ class Px4Reader:
         inputs.vehicle.frame_name = "map"
 
     def on_odometry(self, message: Any, arrival: float) -> None:
-        restarts = self._clock.restarts
         self._clock.observe(message.timestamp / 1e6, arrival)
-        if self._clock.restarts != restarts:
-            self._inputs.note_reboot()
         pose = *enu_from_ned(*map(float, message.position)), *enu_orientation(message.q)
         if message.pose_frame != _NED:
             self._inputs.refuse_pose("isn't aligned with north; PX4 needs a compass or GPS heading")

@@ -14,7 +14,8 @@ _JUMP_M, _JUMP_ANGLE = 3.0, math.radians(20)
 _NOTICEABLE_M, _NOTICEABLE_ANGLE = 0.5, math.radians(2)  # of a reset that the autopilot announces
 _MAX_ACCELERATION, _MAX_TURN_RATE = 20.0, math.radians(360)
 _STAMP_ERROR_S, _MAX_GAP_S, _MIN_STEP_S = 0.25, 1.0, 0.002
-_LANDED_M, _LANDED_SPEED = 1.0, 0.3
+_LANDED_M, _LANDED_SPEED = 3.0, 0.3
+_DRIFT_M = 10.0  # the most that a barometer drifts in a flight
 _SETTLE_S, _WARN_S = 0.5, 10.0
 
 
@@ -47,6 +48,8 @@ class EstimatorResets:
             self.problem = ""
         if not abs(elapsed) <= _MAX_GAP_S:
             self._velocity = None
+            if abs(pose[2]) < _LANDED_M:  # as after a reboot
+                self._forget_origin()
             return
         step = [pose[n] - before[n] for n in range(3)]
         if (velocity := self._velocity) is not None:
@@ -73,8 +76,7 @@ class EstimatorResets:
         if self._pose:
             self._fix = _Fix(place, self._pose[:3])
 
-    def restart(self) -> None:
-        """Forgets the old origin, as after the autopilot has rebooted."""
+    def _forget_origin(self) -> None:
         self._vehicle.origin_shift, self._unconfirmed = np.zeros(3), np.zeros(3)
 
     def _jumped_too(self, place: Sequence[float]) -> tuple[bool, bool, bool]:
@@ -94,7 +96,13 @@ class EstimatorResets:
 
         self._vehicle.poses.revise(self._stamp - HISTORY_S, moved)
         if abs(self._pose[2]) < _LANDED_M and speed < _LANDED_SPEED:
-            self.restart()  # a new home, on the ground
+            self._forget_origin()  # a new home, on the ground
+            if abs(jump[2]) > _DRIFT_M:
+                self._jumped_at = self._stamp
+                self.problem = (
+                    f"the autopilot has reset its height by {jump[2]:.0f} m, and that is taken for "
+                    "the ground: if the drone is flying, set ground_z"
+                )
             return
         shift = np.where(np.abs(jump) > _JUMP_M, jump, 0)  # the fix can't confirm less
         self._vehicle.origin_shift += shift

@@ -9,7 +9,7 @@ from edge_perception.errors import joined
 from edge_perception.system.health import Health
 
 _COUNT_FOR_S = 3.0
-_OPTIONAL = "range", "battery"
+_SILENT_AFTER_S = {"pose": 3.0, "fix": 5.0, "range": 3.0, "battery": 15.0}
 
 
 class Origin(NamedTuple):
@@ -23,42 +23,60 @@ class InputStatus:
         """`origins` is by input: pose, fix, range and battery. Times are on a steady clock."""
         self._inputs, self._origins = inputs, origins
         self._counted, self._counted_at = Counter[str](), now
+        self._heard_at = dict.fromkeys(origins, now)
         self._rates: dict[str, float] = {}
 
     def health(self, now: float, is_expected: bool) -> Health:
         """With `is_expected`, a pose or a fix that has never come is a warning too."""
-        inputs, vehicle = self._inputs, self._inputs.vehicle
-        if (elapsed := now - self._counted_at) >= _COUNT_FOR_S:
-            new = inputs.counts - self._counted
-            self._rates = {name: new[name] / elapsed for name in self._origins}
-            self._counted, self._counted_at = inputs.counts.copy(), now
-        values, warnings = dict[str, object](), list(vehicle.problems.values())
+        counts, vehicle = self._inputs.counts, self._inputs.vehicle
+        self._count(now)
+        values, warnings = dict[str, object](), []
         for name, origin in self._origins.items():
-            problem, rate = self._problem(name), self._rates.get(name)
-            state = f"ok: {rate:.0f} Hz from {origin.name}" if rate else f"ok: from {origin.name}"
-            if name in _OPTIONAL and not inputs.counts[name]:
-                problem, state = "", f"unused: none has come from {origin.name}"
-            elif name == "pose" and not inputs.counts[name] and vehicle.position is not None:
-                problem, state = "", "unused: TF gives it"
-            values[f"input.{name}"] = problem or state
-            if self._rates and (is_expected or inputs.counts[name]) and name != "range":
-                warnings.append(problem)
-        values["battery"] = "unknown" if vehicle.charge is None else f"{vehicle.charge:.0%}"
-        for kind, heard in ("gimbals", vehicle.gimbals), ("cameras", vehicle.fields_of_view):
-            if heard:
-                values[f"mavlink_{kind}"] = ", ".join(map(str, sorted(heard)))
-        return Health(values, warning=joined(*dict.fromkeys(warnings)))
+            is_overdue = now - self._heard_at[name] > _SILENT_AFTER_S[name]
+            if counts[name] and not is_overdue:
+                rate = f"{self._rates[name]:.0f} Hz " if self._rates.get(name, 0) >= 1 else ""
+                warnings.append(problem := self._problem(name))
+                state = problem or f"ok: {rate}from {origin.name}"
+            # A rangefinder may fall silent whenever the ground is too far.
+            elif name == "range" or (name == "battery" and not counts[name]):
+                self._inputs.report(name, "")
+                state = f"unused: none comes from {origin.name}"
+            elif name == "pose" and not counts[name] and vehicle.position is not None:
+                state = "unused: TF gives it"
+            else:
+                state = self._silence(name)
+                if is_overdue and (is_expected or counts[name]):
+                    warnings.append(state)
+            values[f"input.{name}"] = state
+        warning = joined(*dict.fromkeys([*vehicle.problems.values(), *warnings]))
+        return Health(values | self._details(), warning=warning)
+
+    def _count(self, now: float) -> None:
+        new = self._inputs.counts - self._counted
+        self._heard_at |= dict.fromkeys(new, now)
+        if (elapsed := now - self._counted_at) >= _COUNT_FOR_S:
+            self._rates = {name: count / elapsed for name, count in new.items()}
+            self._counted, self._counted_at = self._inputs.counts.copy(), now
 
     def _problem(self, name: str) -> str:
-        inputs, vehicle, origin = self._inputs, self._inputs.vehicle, self._origins[name]
-        rate = self._rates.get(name)
-        is_new = inputs.counts[name] > self._counted[name]
-        if not inputs.counts[name] or (rate == 0 and not is_new):
-            link = vehicle.problems.get("mavlink link") or vehicle.problems.get("mavlink systems")
-            if link and origin.is_mavlink:
-                return link
-            return f"no {name} comes from {origin.name}: {origin.fix}"
+        vehicle = self._inputs.vehicle
         refused = {"pose": vehicle.poses.problem, "fix": vehicle.fixes.problem}.get(name)
-        if name in vehicle.problems or refused:
-            return vehicle.problems.get(name) or f"the {name} {refused}"
-        return ""
+        return vehicle.problems.get(name, f"the {name} {refused}" if refused else "")
+
+    def _silence(self, name: str) -> str:
+        problems, origin = self._inputs.vehicle.problems, self._origins[name]
+        link = problems.get("mavlink link") or problems.get("mavlink systems")
+        if link and origin.is_mavlink:
+            return link
+        return f"no {name} comes from {origin.name}: {origin.fix}"
+
+    def _details(self) -> dict[str, object]:
+        vehicle = self._inputs.vehicle
+        details = {
+            "battery": "" if vehicle.charge is None else f"{vehicle.charge:.0%}",
+            "mavlink_gimbals": ", ".join(map(str, sorted(vehicle.gimbals))),
+            "mavlink_cameras": ", ".join(map(str, sorted(vehicle.fields_of_view))),
+        }
+        if vehicle.origin_shift.any():
+            details["origin_shift_m"] = "{:.0f}, {:.0f}, {:.0f}".format(*vehicle.origin_shift)
+        return {name: text for name, text in details.items() if text}

@@ -8,6 +8,7 @@ import pytest
 from edge_perception.autopilot.batteries import Batteries
 from edge_perception.autopilot.clock import RemoteClock
 from edge_perception.autopilot.inputs import VehicleInputs
+from edge_perception.autopilot.status import InputStatus, Origin
 from edge_perception.imaging.camera import rotation_from_quaternion
 from edge_perception.mapping.navigation import Navigation
 from edge_perception.mapping.plane import Plane
@@ -159,8 +160,19 @@ def test_a_new_home_on_a_hill_is_the_new_ground():
     flight.fly(1, pose=lambda true: (0, 0, 50, *true[3:]))
     flight.origin += flight.true
     flight.fly(1)
+    assert "reset its height by -50 m" in flight.vehicle.warning
     flight.fly(10, (0, 0, 3))
-    assert (round(flight.view().height), flight.warnings) == (30, {""})
+    assert (round(flight.view().height), flight.vehicle.warning) == (30, "")
+
+
+def test_a_reboot_on_the_ground_forgets_an_earlier_jump():
+    flight = Flight()
+    flight.fly(1)
+    flight.origin += 0, 0, 20
+    flight.fly(20, (0, 0, -3))
+    flight.now, flight.origin = flight.now + 15, np.zeros(3)
+    flight.fly(10, (0, 0, 3))
+    assert flight.view().height == pytest.approx(30, abs=0.2)
 
 
 @pytest.mark.parametrize(("degrees", "resets"), [(120, 0), (10, 1)])
@@ -179,6 +191,19 @@ def test_hard_flying_is_no_reset():
     for tick in range(100):  # 1.5 g, at up to 30 m/s and 200 degrees a second
         flight.fly(0.1, (30 * math.sin(tick / 20), 0, 0), yaw=tick * 0.35)
     assert flight.warnings == {""}
+
+
+def test_an_input_that_stops_is_a_warning_and_one_that_never_came_is_not():
+    flight = Flight()
+    origins = {name: Origin(f"/{name}", "mend it") for name in ("pose", "fix", "range", "battery")}
+    status = InputStatus(flight.inputs, origins, now=0)
+    assert status.health(10, is_expected=False).warning == ""
+    assert "no pose comes from /pose: mend it" in status.health(10, is_expected=True).warning
+    flight.fly(3, lidar=lambda *_: (13.0, MAVROS_LIMITS))
+    health = status.health(13, is_expected=False)
+    assert health.values["input.pose"] == "ok: 10 Hz from /pose"
+    assert health.warning == health.values["input.range"]
+    assert status.health(17, False).warning == "no pose comes from /pose: mend it"
 
 
 def test_two_receivers_dont_take_turns():

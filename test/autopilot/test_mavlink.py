@@ -160,8 +160,9 @@ class Live(closing):
             self.thing.read(time.time())
 
     def until_pose(self):
-        since = time.time()
-        self.until(lambda: self.vehicle.poses.gap(since + 1e6) < 1e6 - 0.3)
+        """Waits for one that is later than any that was on its way."""
+        poses, soon = self.vehicle.poses, time.time() + 0.3
+        self.until(lambda: poses.gap(soon) < math.inf and poses.nearest(soon + 60, 90)[0] > soon)
 
     def until_warning(self, text):
         self.until(lambda: text in self.vehicle.warning)
@@ -223,4 +224,4 @@ def test_a_malformed_url_is_refused(url):
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "serial", None)
     with pytest.raises(UserError, match=r"edge_perception\[mavlink\]"):
-        MavlinkLink("/dev/null")
+        MavlinkLink("/dev/null", ())

@@ -59,6 +59,17 @@ def test_the_mavros_preset_and_a_topic_argument(rig, spotter):
         assert rig.get_parameter("camera_pitch_deg", node) == "90"
 
 
+@pytest.mark.parametrize("autopilot", ["ardupilot", "mavlink", "px4"])
+def test_each_autopilots_file_reaches_the_mesh_process(rig, tmp_path, autopilot):
+    launcher = launch(rig, f"{autopilot}.launch.py", model="nothing", mavlink_url=tmp_path / "tty")
+    expected = {
+        "ardupilot": f"no pose comes from {rig.namespace}/ap/pose/filtered",
+        "mavlink": r"can't use \S+/tty \(No such file",
+        "px4": "needs px4_msgs|no pose comes from .*/fmu/out/vehicle_odometry",
+    }
+    rig.until(lambda: re.search(expected[autopilot], launcher.log))
+
+
 def test_a_swarm_with_keys(rig, spotter, tmp_path):
     run("keys", "init", tmp_path / "fleet", "drone1", "drone2", "station")
     run(
