@@ -18,7 +18,7 @@ Point = Sequence[float]  # Earth-centred
 Item = TypeVar("Item")
 
 
-def to_ecef(places: Sequence[tuple[int, int]]) -> np.ndarray:
+def to_ecef(places: Sequence[tuple[float, float]]) -> np.ndarray:
     """Converts to Earth-centred metres, so that neither a pole nor the date line is special."""
     latitudes, longitudes = np.array(places, float).reshape(-1, 2).T / PER_DEGREE
     return np.column_stack(pymap3d.geodetic2ecef(latitudes, longitudes, 0 * latitudes))

@@ -11,8 +11,10 @@ from edge_perception.errors import UserError
 from edge_perception.mapping.candidates import checked_text
 from edge_perception.mapping.coverage.grid import CoverageGrid
 from edge_perception.mapping.coverage.storage import encode_search, search_file
+from edge_perception.mapping.distances import PER_DEGREE, to_ecef
 from edge_perception.mapping.entries import run_of
 from edge_perception.mapping.geolocation import Sighting
+from edge_perception.mapping.ground_tracks import distinct_rows
 from edge_perception.mapping.mission_log import MissionLog, member_folder, read_name, review_logs
 from edge_perception.mapping.pictures import with_source
 from edge_perception.mapping.planning.area import AreaOrder, SearchArea
@@ -65,7 +67,9 @@ class FlightRecorder:
         """
         writer = self._new_writer(name, [a or b for a, b in zip(pictures, sightings, strict=True)])
         keys = [writer.new_key() for _ in sightings]
-        for key, sighting, jpeg in zip(keys, sightings, pictures, strict=True):
+        places = to_ecef([(s.latitude * PER_DEGREE, s.longitude * PER_DEGREE) for s in sightings])
+        for row in distinct_rows(sightings, places):
+            key, sighting, jpeg = keys[row], sightings[row], pictures[row]
             record = record_of(sighting, self.store.next_lamport_time, _PHOTO_SPAN)
             writer.write(key, record._replace(has_thumbnail=bool(jpeg)), taken_at)
             if jpeg:

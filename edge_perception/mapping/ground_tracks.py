@@ -1,7 +1,7 @@
 """Follows one camera's sightings on the ground, where a track outlasts a broken image track."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,6 +19,7 @@ _ID_LASTS_S, _RESUMES_WITHIN_S = 2.0, 10.0
 _RESUMES_WITHIN_SCORE = 0.3  # a much weaker or stronger sighting may be of something else
 _VELOCITY_WINDOW_S, _MAX_SPEED = 1.0, 8.0
 _DRIFT_SPEED = 0.3  # in m/s; a track also drifts by half of its own speed
+_ONE_BODY_M = 0.35  # two people's centres are further apart
 
 
 @dataclass(eq=False)
@@ -70,6 +71,8 @@ class GroundTracker:
 
     def _add_placed(self, sightings: list[Sighting], now: float) -> None:
         places, known = to_ecef([place_of(sighting) for sighting in sightings]), self.placed
+        rows = distinct_rows(sightings, places)
+        sightings, places = [sightings[row] for row in rows], places[rows]
         matches = dict(greedy_matches(self._affinity(sightings, places, now), 0)) if known else {}
         for row, sighting in enumerate(sightings):
             if row in matches:
@@ -109,6 +112,21 @@ class GroundTracker:
         plausible = apart < 2 * (gating_distance(errors[:, None], old_errors) + drift)
         affinity[same_id & plausible] += 2
         return affinity * same_class(labels, old_labels)
+
+
+def distinct_rows(sightings: Sequence[Sighting], places: np.ndarray) -> list[int]:
+    """Picks one frame's sightings, without the weaker of two boxes on one body.
+
+    Such a box would count as a second person, whom nothing could ever merge with the first.
+    """
+    pairs = np.argwhere(np.triu(distances(places, places) < _ONE_BODY_M, 1)).tolist()
+    doubles: set[int] = set()
+    ranked = (sorted(pair, key=lambda row: -sightings[row].score) for pair in pairs)
+    for strong, weak in sorted(ranked, key=lambda pair: (-sightings[pair[0]].score, pair[0])):
+        is_alike = class_of(sightings[strong].label) == class_of(sightings[weak].label)
+        if is_alike and strong not in doubles:
+            doubles.add(weak)
+    return [row for row in range(len(sightings)) if row not in doubles]
 
 
 def _columns(sightings: Iterable[Sighting]) -> Iterable[np.ndarray]:

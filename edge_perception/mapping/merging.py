@@ -13,7 +13,7 @@ from edge_perception.mapping.looks import CLEARLY_STRONGER, Look, Verdict, View
 
 _MIN_OVERLAP = 3  # tenths of a second in one picture, which prove that two records are two objects
 _SAME_BIAS_TENTHS = 300  # for this long, a drone's errors of position and attitude stay alike
-_DRIFT_M_PER_TENTH = 0.03
+_DRIFT_M_PER_TENTH = 0.03  # at the least; they also wander as a random walk does
 _LINK_SLACK_M = 2.0  # two drones' records of a walker are not of the same moment
 _COMPARABLE_STRENGTH, _COMPARABLE_ERROR = 15, 1.25
 _MOVES_CONFIRMED = 75  # the strength that it takes
@@ -91,7 +91,9 @@ def _begins_at(later: Look, earlier: Look) -> bool:
     gap = later.record.span[0] - earlier.record.span[1]
     is_brief = later.is_glimpse or earlier.is_glimpse  # and so placed too roughly to tell apart
     if later.run == earlier.run and gap < _SAME_BIAS_TENTHS and not is_brief:
-        limit = min(limit, gate(later.jitter, earlier.jitter) + _DRIFT_M_PER_TENTH * max(gap, 0))
+        gap = max(gap, 0)
+        drift = max(_DRIFT_M_PER_TENTH * gap, limit * math.sqrt(gap / _SAME_BIAS_TENTHS))
+        limit = min(limit, gate(later.jitter, earlier.jitter) + drift)
     return math.dist(later.first, earlier.at) <= limit
 
 

@@ -54,3 +54,27 @@ def test_two_cameras_finds_stay_one_in_a_new_mission(swarm):
     film(swarm, 2, lambda _: [by_gps(1, 0, 0.9)], lambda _: [by_gps(2, 2, 0.8)])
     swarm.split()
     assert [target.looks for target in review(swarm)] == [2]
+
+
+@pytest.mark.parametrize(("apart_m", "scores"), [(0.2, [0.9]), (0.45, [0.9, 0.4])])
+def test_a_second_box_on_one_body_is_no_second_person(swarm, apart_m, scores):
+    film(swarm, 2, lambda s: [by_gps(2, apart_m, 0.4)] * (s > 1) + [by_gps(1, 0, 0.9)])
+    assert [target.score for target in review(swarm)] == scores
+
+
+def test_someone_who_steps_away_from_another_gets_a_target(swarm):
+    film(swarm, 3, lambda s: [by_gps(1, 0, 0.9), by_gps(2, s, 0.4)])
+    assert [round(east_of(target)) for target in review(swarm)] == [0, 3]
+
+
+def test_a_double_box_doesnt_carry_off_a_third_one_beside_it(swarm):
+    film(swarm, 2, lambda _: [by_gps(n, 0.3 * n, 0.9 - n / 10) for n in range(3)])
+    assert [target.score for target in review(swarm)] == [0.9, 0.7]
+
+
+@pytest.mark.parametrize(("wait_s", "count"), [(0.5, 2), (7, 1)])
+def test_the_next_lane_finds_the_same_person_though_the_gps_has_drifted(swarm, wait_s, count):
+    film(swarm, 2, lambda _: [by_gps(1, 0, 0.8)])
+    swarm.run(wait_s)
+    film(swarm, 2, lambda _: [by_gps(2, 4.5, 0.8)])
+    assert len(review(swarm)) == count

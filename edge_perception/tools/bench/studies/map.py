@@ -12,7 +12,8 @@ from edge_perception.errors import UserError
 from edge_perception.imaging.boxes import greedy_matches, iou
 from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.imaging.detections import Detections
-from edge_perception.mapping.distances import SIGMAS_95
+from edge_perception.mapping.distances import SIGMAS_95, distances, east_north_offsets
+from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.geolocation import Sighting, geolocate
 from edge_perception.mapping.navigation import Navigation, Viewpoint
 from edge_perception.parameters.declaration import updated
@@ -33,6 +34,7 @@ from edge_perception.tools.simulation.map_swarm import SimulatedSwarm
 
 Matches = list[tuple[Detections, np.ndarray]]
 FPS = 10
+_HELD_WITHIN_M = 2.0
 VIEWS = sample_views.views(3)
 CAMERAS = [CameraCalibration.of(VIEW_SIZE, view.matrix.ravel().tolist()) for view in VIEWS]
 NOISY = LocationSettings(position_error_m=2, attitude_error_deg=1, height_error_m=0)
@@ -81,7 +83,7 @@ def _match(view: View, answers: Answers, people: GroundTruth) -> Matches:
         boxes = np.hstack([middles - halves, middles + halves])
         overlap = iou(boxes, np.column_stack([x, y, x + width, y + height]))
         found_rows, label_rows = np.array([*greedy_matches(overlap, 0.3)], int).reshape(-1, 2).T
-        feet = np.column_stack([x + width / 2, y + height]) - 0.5
+        feet = _feet([person.box for person in persons])
         matches.append((found[found_rows], sample_views.on_the_ground(feet[label_rows])))
     return matches
 
@@ -133,4 +135,19 @@ def _count_row(views: list[Answers], whole: Answers, people: GroundTruth, seed: 
     row: Row = {"seed": seed}
     for name, reference in (("of the whole frame's, %", whole), ("of the labels', %", people)):
         row[name] = 100 * np.mean(abs(np.subtract(counts, list(map(len, reference)))) <= 1)
-    return row | {"targets in the end": len(swarm.map_of("station"))}
+    targets = swarm.map_of("station")
+    return row | {"targets in the end": len(targets)} | _last_places_row(targets, people)
+
+
+def _last_places_row(targets: Sequence[Target], people: GroundTruth) -> Row:
+    """Shows the price of a low count: a merge of two people leaves one's last place empty."""
+    last_boxes = {person.track: person.box for frame in people for person in frame}
+    places = sample_views.on_the_ground(_feet(list(last_boxes.values())))
+    mapped = east_north_offsets([(target.latitude, target.longitude) for target in targets], ORIGIN)
+    is_held = (distances(places[:, :2], mapped) < _HELD_WITHIN_M).any(axis=1)
+    return {"labelled tracks": len(places), "with a target at their end": int(is_held.sum())}
+
+
+def _feet(boxes: Sequence[Sequence[float]]) -> np.ndarray:
+    x, y, width, height = np.reshape(boxes, (-1, 4)).T
+    return np.column_stack([x + width / 2, y + height]) - 0.5
