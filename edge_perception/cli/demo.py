@@ -76,7 +76,8 @@ def demo(
     print("\n".join(shown.summary(candidates)))
     print(f"annotated video: {video.resolve()}\nmap: {map_.resolve()}")
     print(f"mission: {folder.resolve()}")
-    print(f"review it: edge-perception console {shlex.quote(str(folder))}")
+    words = [folder, "--basemap", shown.basemap] if shown.basemap else [folder]
+    print(f"review it: edge-perception console {shlex.join(map(str, words))}")
 
 
 def _print_latency(latencies: list[float]) -> None:

@@ -46,6 +46,7 @@ def describe_candidate(target: Target) -> dict[str, Any]:
     place = place_of(target)
     return {name: getattr(target, name) for name in _PLAIN_FIELDS} | {
         "status": target.review,
+        "decided_at": target.decision.time if target.decision else 0,
         "place": place,
         "coordinates": coordinate_texts(*place) if place else {},
         "evidence": opaque(target.records),

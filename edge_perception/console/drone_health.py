@@ -50,8 +50,7 @@ def _problems(status: MemberStatus) -> list[tuple[str, str]]:
         problems.append((FAULT, f"Can't locate what it sees: {status.no_position}"))
     causes = filter(None, status.degraded.split("; "))
     repeated = f"no positions: {status.no_position}"
-    if others := "; ".join(cause for cause in causes if cause not in repeated):
-        problems.append((WARNING, others[0].upper() + others[1:]))
+    problems += [(WARNING, text[0].upper() + text[1:]) for text in causes if text not in repeated]
     if status.server and status.loss >= _WEAK_LINK_LOSS:
         problems.append((WARNING, f"Weak radio link: {status.loss:.0%} is lost"))
     return problems

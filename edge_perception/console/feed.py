@@ -30,6 +30,11 @@ class MissionFeed:
         self._seen_cells: dict[int, int] = {}  # by block
         self.update(snapshot)
 
+    def continues(self, snapshot: Snapshot) -> bool:
+        """Whether a snapshot is of the same mission, whose tracks and coverage have only grown."""
+        last = self.snapshot
+        return (last.mission.id, last.reading) == (snapshot.mission.id, snapshot.reading)
+
     def update(self, snapshot: Snapshot) -> None:
         self.snapshot, self._utc = snapshot, time.time()
         self.version = version = self.version + 1

@@ -3,6 +3,7 @@
 import math
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from edge_perception.console.host import Snapshot
@@ -14,14 +15,18 @@ from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.planning.progress import AreaProgress
 from edge_perception.mapping.store import Mission
-from edge_perception.mapping.stored_missions import StoredMission
+from edge_perception.mapping.stored_missions import StoredMission, find_mission
 
 _MAX_WARNINGS = 100
-_MAX_SHARE_OF_TIME = 0.2  # for writing TARGETS_FILE; a large one follows a little later
+_MAX_SHARE_OF_TIME = 0.2  # for writing TARGETS_FILE, and again for reading; large ones wait longer
+_CHECK_PERIOD_S = 2.0
 
 
 class StoredHost:
-    """Stores each change at once, and keeps the folder's targets.geojson up to date."""
+    """Stores each change at once, and keeps the folder's targets.geojson up to date.
+
+    It reads the mission again when another program has written to it, such as a second `search`.
+    """
 
     is_live = False
 
@@ -31,7 +36,8 @@ class StoredHost:
         self.loop, self.folder, self._warn = loop, folder, warn
         self._is_export_due, self._export_at = False, -math.inf
         self._save_problem = self._export_problem = ""
-        self._open(wanted)
+        self._reading, self._check_at = 0, -math.inf
+        self._open(find_mission(folder, wanted).mission.id)
 
     @property
     def mission(self) -> Mission:
@@ -42,6 +48,8 @@ class StoredHost:
         return self._stored.map
 
     def snapshot(self) -> Snapshot:
+        if self.loop.time() >= self._check_at:
+            self._follow_other_writers()
         stored = self._stored
         return Snapshot(
             mission=self.mission,
@@ -52,6 +60,7 @@ class StoredHost:
             area=stored.area,
             shares=self._shares,
             notices=[*filter(None, [self._save_problem or self._export_problem]), *self._warnings],
+            reading=self._reading,
         )
 
     def contents(self) -> MissionExport:
@@ -86,13 +95,26 @@ class StoredHost:
             self._is_export_due = True
         self._export()
 
-    def _open(self, wanted: str) -> None:
+    def _open(self, mission: str) -> None:
         damage: list[str] = []
-        self._stored = StoredMission(self.folder, wanted, damage.append)
+        stamps = _stamps(self.folder, mission)  # first, so that no write goes unnoticed
+        self._stored = StoredMission(self.folder, mission, damage.append)
+        self._stamps, self._reading = stamps, self._reading + 1
         self._warnings = [*damage, *_search_warnings(self.folder)]
         for problem in damage:
             self._warn(problem)
         self._measure_area()
+
+    def _follow_other_writers(self) -> None:
+        start = self.loop.time()
+        with suppress(
+            UserError, OSError
+        ):  # what has been read stays, and a later check tries again
+            if not self._save_problem and _stamps(self.folder, self.mission.id) != self._stamps:
+                self._open(self.mission.id)
+        self._check_at = start + max(
+            _CHECK_PERIOD_S, (self.loop.time() - start) / _MAX_SHARE_OF_TIME
+        )
 
     def _measure_area(self) -> None:
         area, grid = self._stored.area, self._stored.grid
@@ -100,8 +122,11 @@ class StoredHost:
 
     def _store_changes(self) -> None:
         try:
+            is_current = _stamps(self.folder, self.mission.id) == self._stamps
             self._stored.save()
             self._save_problem = ""
+            if is_current:
+                self._stamps = _stamps(self.folder, self.mission.id)
         except UserError as error:
             self._save_problem = f"changes will be lost when the console ends: {error}"
             raise
@@ -109,6 +134,7 @@ class StoredHost:
     def _export(self) -> None:
         if not self._is_export_due:
             return
+        self._follow_other_writers()  # else an older map would replace a newer one's file
         self._is_export_due, start, path = False, self.loop.time(), self.folder / TARGETS_FILE
         try:
             write_export(path, self.contents())
@@ -116,6 +142,12 @@ class StoredHost:
         except (OSError, UserError) as error:
             self._export_problem = f"{path} is out of date: {error}"
         self._export_at = start + (self.loop.time() - start) / _MAX_SHARE_OF_TIME
+
+
+def _stamps(folder: Path, mission: str) -> dict[Path, tuple[int, int]]:
+    """Tells whether a mission's files have changed."""
+    stats = {path: path.stat() for path in folder.rglob(f"{mission}*.jsonl")}
+    return {path: (stat.st_mtime_ns, stat.st_size) for path, stat in stats.items()}
 
 
 def _search_warnings(folder: Path) -> list[str]:

@@ -43,7 +43,7 @@ class MissionWatcher:
         async with self._refreshing:
             if self._feed is None or at_once or time.monotonic() >= self._due_at:
                 snapshot = await self.on_host(self._host.snapshot)
-                if self._feed and self._feed.snapshot.mission.id == snapshot.mission.id:
+                if self._feed and self._feed.continues(snapshot):
                     self._feed.update(snapshot)
                 else:
                     self._feed = MissionFeed(snapshot)

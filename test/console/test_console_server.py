@@ -142,6 +142,18 @@ def test_a_change_that_cant_be_stored_says_so_and_is_stored_later(tmp_path):
     assert '"confirmed"' in (tmp_path / "targets.geojson").read_text()
 
 
+def test_a_second_search_and_a_second_console_are_followed(tmp_path):
+    with closing(asyncio.new_event_loop()) as loop:
+        host = StoredHost(record_flight(tmp_path, [0.5]), "", loop, pytest.fail)
+        other, [old] = StoredHost(tmp_path, "", loop, pytest.fail), host.map.all()
+        record_flight(tmp_path, [0.5, 0.9])
+        host.map.decide(old, "dismissed", loop.time())
+        host.save()
+        assert '"score": 0.9' in (tmp_path / "targets.geojson").read_text()
+        wanted = [(0.5, "dismissed"), (0.9, "candidate")]
+        until(lambda: sorted((t.score, t.review) for t in other.snapshot().candidates) == wanted)
+
+
 def test_https_with_its_own_certificate(tmp_path, data_folder):
     ConsoleServer(("127.0.0.1", 0), PageSettings(page_certificate="auto"))._socket.close()
     secrets = [data_folder / "console" / name for name in ("certificate.pem", "token")]

@@ -56,7 +56,7 @@ function noticeChanges(changes) {
   const fresh = Object.values(changes.candidates).filter((each) => each && isStrong(each) && !announced.has(each.id));
   fresh.forEach(({ id }) => announced.add(id));
   const silent = [...model.drones.values()].filter((drone) => drone.is_silent).map((drone) => drone.name);
-  if (!changes.isNewMission) {
+  if (!changes.isNewMission && model.setup.is_live) {
     waiting.push(...fresh.map(({ id }) => id));
     if (fresh.length) play("candidate");
     if (silent.some((name) => !silentDrones.has(name))) play("loss");
@@ -75,6 +75,6 @@ export function startAlerts() {
   on("selection", showArrivals);
   on("connection", () => {
     showSound();
-    if (model.lostSince) play("loss");
+    if (model.lostSince && model.setup?.is_live) play("loss");
   });
 }

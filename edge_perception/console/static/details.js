@@ -37,11 +37,13 @@ function flagsOf(candidate) {
 
 function factsOf(candidate) {
   const age = isInView(candidate) ? "In view now" : `${duration(ageOf(candidate.seen_at))} ago`;
+  const isDecided = candidate.status !== "candidate" && candidate.decided_at > 0;
   const opinion = candidate.opinion === null ? "" : `, second opinion ${percent(candidate.opinion)}`;
   return {
     "Evidence": `${counted(candidate.looks, candidate.brief ? "glimpse" : "sighting")}: ${candidate.label} ${percent(candidate.score)}${opinion}`,
     "Last seen": model.setup.is_live ? age : dateAndTime(dateOf(candidate.seen_at)),
     "Seen by": candidate.seen_by.join(", "),
+    ...(isDecided && { [STATUS_NAMES[candidate.status]]: dateAndTime(new Date(candidate.decided_at * 1e3)) }),
   };
 }
 

@@ -9,8 +9,9 @@ const NAME_WIDTH = 80, NAME_HEIGHT = 20; // in pixels, roughly
 const shown = new Map(); // by name: its marker, and the line to its goal
 
 function drawTracks(context, view, pieces) {
-  context.canvas.style.opacity = view.pixelsPerMetre < 1 ? 0.3 : 0.85; // from afar, lanes would hide the gaps
-  context.strokeStyle = cssValue("--track");
+  const isFar = view.pixelsPerMetre < 1; // then bold lanes would hide the gaps between them
+  context.canvas.style.opacity = isFar ? 0.3 : 0.85;
+  Object.assign(context, { strokeStyle: cssValue("--track"), lineWidth: isFar ? 1 : 2, lineJoin: "round" });
   for (const line of pieces.flat()) trace(context, view, line);
   context.stroke();
 }

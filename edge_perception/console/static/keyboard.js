@@ -46,7 +46,8 @@ const WHILE_DRAWING = new Map(Object.entries({ enter: finishDrawing, backspace: 
 const MAY_REPEAT = /^(arrow.*|j|k)$/; // a held key must never decide a run of candidates
 
 function onKey(event) {
-  const key = event.key.toLowerCase();
+  // A Cyrillic or Greek layout has no C or D, so there a letter goes by its key's position.
+  const key = (/^[^ -~]$/.test(event.key) ? event.code.replace("Key", "") : event.key).toLowerCase();
   const isBrowsers = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
   if (isBrowsers || !model.general.mission || document.querySelector("dialog[open]") || event.target.matches("select")) return;
   const action = (isDrawing() && WHILE_DRAWING.get(key)) || ACTIONS.get(key);

@@ -23,6 +23,7 @@ class ClipDemo:
     """Making one fetches the clip."""
 
     fps = 10.0  # the clip's own
+    basemap = None
 
     def __init__(self, drones: int, max_frames: int) -> None:
         self._clip = open_frame_source(str(sample_clip(say)), warn)

@@ -13,6 +13,7 @@ from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.planning.goals import DONE
 from edge_perception.system.files import write_atomically
 from edge_perception.system.terminal import say, with_progress
+from edge_perception.tools.demo.basemap import write_basemap
 from edge_perception.tools.demo.flying_drone import FlyingDrone
 from edge_perception.tools.demo.swarm import DemoSwarm
 from edge_perception.tools.missions.flight import Flight
@@ -26,13 +27,14 @@ _SEED, _VIEWS_IN_A_ROW = 0, 3
 
 
 class SearchDemo:
-    """Writes its area to `folder`, as an operator would have drawn it."""
+    """Writes its area and a basemap to `folder`, as an operator would have brought them."""
 
     fps = 5.0  # every node runs on this one machine
 
     def __init__(self, drones: int, max_frames: int, ground: Ground, folder: Path) -> None:
         self._world, self._max_frames = WorldSettings(drones=drones), max_frames
         self._camera, self._area_file = self._world.camera, folder.resolve() / "area.geojson"
+        self.basemap = folder.resolve() / "basemap.mbtiles"
         area = rectangle(_LENGTH_M, _WIDTH_PER_DRONE_M * drones)
         self._scene = Scene(area, _PEOPLE_PER_DRONE * drones, ground, _SEED)
         size = f"{area.shape.area / 1e4:.1f} ha"
@@ -43,13 +45,16 @@ class SearchDemo:
         [[ring]] = scene.area.outlines
         polygon = {"type": "Polygon", "coordinates": [[*ring.tolist(), ring[0].tolist()]]}
         write_atomically(self._area_file, json.dumps(polygon).encode())
+        write_basemap(self.basemap, scene)
         for number in range(self._world.drones):
             random = np.random.default_rng([_SEED, number])
             flight = Flight(scene.area.plane, scene.launch_corner, number, self._world, random)
             flight.pose = flight.pose._replace(height=_START_HEIGHT_M)
             name = f"drone{number + 1}"
             self.drones.append(FlyingDrone(swarm.probe.node, name, flight, scene, self._camera))
-        swarm.start(self.drones, lambda: self._publish(False), search_area=self._area_file)
+        swarm.start(
+            self.drones, lambda: self._publish(False), self.basemap, search_area=self._area_file
+        )
         for _ in with_progress(self._fly(), "percent searched", 100):
             pass
 

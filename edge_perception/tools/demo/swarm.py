@@ -68,7 +68,11 @@ class DemoSwarm(ExitStack):
         return answered - self._corrected_before
 
     def start(
-        self, drones: Sequence[DemoDrone], wait: Callable[[], None], **shared: object
+        self,
+        drones: Sequence[DemoDrone],
+        wait: Callable[[], None],
+        basemap: Path | None = None,
+        **shared: object,
     ) -> None:
         """Returns once all have found each other. `wait` publishes a frame from every drone."""
         # One thread for each model, since they all share this machine.
@@ -77,7 +81,8 @@ class DemoSwarm(ExitStack):
         shared = {"targets_folder": self._folder.resolve(), **shared}
         if self._with_station:
             say("starting the station, which loads its models")
-            self._start_node("ground-station", STATION, {"inference_threads": 1, **shared})
+            own = {"inference_threads": 1, "basemap": basemap or ""}
+            self._start_node("ground-station", STATION, own | shared)
             while "full_model" not in self.station or self.station["second_opinion"] == "loading":
                 self.probe.spin_until(time.monotonic() + 0.2)
             link = link_with_token(self.station["page"], console_token())
