@@ -64,6 +64,9 @@ def search(
     camera_pitch: Annotated[
         float | None, _option("0 looks forward, and 90 straight down.", _LACKING, Number(0, 135))
     ] = None,
+    heading: Annotated[
+        float | None, _option("The camera's, clockwise from north.", _LACKING, Number(-360, 360))
+    ] = None,
     height: Annotated[
         float | None, _option("Metres above the ground.", _LACKING, Number(1, 10_000))
     ] = None,
@@ -123,6 +126,7 @@ def search(
         terrain=Terrain(terrain) if terrain else None,
         take_off=_parse_place(take_off) if take_off else None,
         height=height,
+        heading=heading,
         camera_pitch=camera_pitch,
         camera_yaw=camera_yaw,
         rotation=updated(CameraSettings(), {"camera_rotation_deg": rotation}).camera_rotation_deg,
@@ -144,7 +148,7 @@ def search(
 
 
 def _summarise(result: "SearchResult", out: Path) -> None:
-    from edge_perception.flights.search import TARGETS_FILE
+    from edge_perception.flights.search import PICTURES_FOLDER, TARGETS_FILE
 
     for line in result.warnings:
         warn(line)
@@ -159,6 +163,8 @@ def _summarise(result: "SearchResult", out: Path) -> None:
         say(f"{_count(unplaced, 'candidate')} without a position can be seen in the console")
     if glimpses := len(candidates) - targets - unplaced:
         say(f"{_count(glimpses, 'glimpse')}, too brief for that file, can be seen in the console")
+    if result.mission.candidates:
+        say(f"their pictures are in {out / PICTURES_FOLDER}")
     say(f"review them: edge-perception console {shlex.quote(str(out))}")
     if not result.is_complete:
         warn("stopped before the end; the same command goes on from here")

@@ -72,8 +72,8 @@ def _with_scale(
         return pose
     elif abs(math.log(correction.scale)) > max(_WRONG_SCALE, _SIGMAS * error):
         remarks.append(
-            f"the ground moves as if it lay {height:.0f} m below, not {pose.view.height:.0f} m; "
-            "that is used, with a wider uncertainty. On hills, give --terrain"
+            f"the ground or the treetops lie {height:.0f} m below, not {pose.view.height:.0f} m, "
+            "by how they move; the uncertainty holds both. On hills, give --terrain"
         )
         error = max(error, abs(1 - 1 / correction.scale) / 2)
     else:

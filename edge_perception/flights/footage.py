@@ -8,13 +8,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from edge_perception.flights.options import FlightOptions
 from edge_perception.flights.poses import CameraPose
 from edge_perception.flights.telemetry import Size
 from edge_perception.imaging.pictures import Picture
 
 NO_TIME = "no time of recording; that of the file is used"
-_IDENTITY_BYTES = 1 << 17
+_BLOCK_BYTES, _JPEG_BLOCKS, _MAX_BLOCKS = 1 << 17, 3, 256
 _MIN_TRACKED_FPS = 2.9  # the map ends a track after a longer gap
 _GAP_SHARE = 0.86  # of the wanted period, so that the frames' own period rounds it either way
 
@@ -59,14 +61,17 @@ Series = list[Footage]  # of one camera in one flight, in order
 
 
 def identity_of(*files: Path) -> str:
-    """Digests the files' sizes, starts and ends, which is quick even on a slow card."""
+    """Digests the files' sizes and samples of their content, which is quick on a slow card too."""
     digest = hashlib.sha256()
     for path in files:
         size = path.stat().st_size
         with path.open("rb") as file:
-            for start in (0, size // 2, size - _IDENTITY_BYTES):
-                file.seek(max(start, 0))
-                digest.update(b"%d " % size + file.read(_IDENTITY_BYTES))
+            # Any change to a JPEG moves all that follows it. Other files are read whole, if small.
+            blocks = _JPEG_BLOCKS if file.read(2) == b"\xff\xd8" else _MAX_BLOCKS
+            blocks = min(blocks, size // _BLOCK_BYTES + 1)
+            for start in np.linspace(0, max(size - _BLOCK_BYTES, 0), blocks).astype(int).tolist():
+                file.seek(start)
+                digest.update(b"%d " % size + file.read(_BLOCK_BYTES))
     return digest.hexdigest()[:32]
 
 

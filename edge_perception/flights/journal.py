@@ -1,6 +1,7 @@
 """Stores what the model saw in each picture, so that a search can resume, or be placed anew."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from edge_perception.imaging.detections import Detections
 from edge_perception.ipc import ModelLooks
 
 VERSION = 1
+_COMMIT_PERIOD_S = 1.0
 _TABLES = f"""
     CREATE TABLE IF NOT EXISTS mission (name TEXT);
     CREATE TABLE IF NOT EXISTS scans (
@@ -46,7 +48,7 @@ class Journal:
     """Holds scans by their footage's identity, and by a text for the model's options."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+        self._database, self._committed_at = database, time.monotonic()
 
     def mission_name(self, proposed: str) -> str:
         """Keeps the first name, from which the mission's id follows."""
@@ -71,7 +73,9 @@ class Journal:
         )
         data = msgspec.msgpack.encode(scan)
         self._database.execute("INSERT INTO scans VALUES (?, ?, ?, ?)", (*key, data))
-        self._database.commit()
+        if time.monotonic() - self._committed_at > _COMMIT_PERIOD_S:
+            self._database.commit()
+            self._committed_at = time.monotonic()
 
 
 @contextmanager
@@ -82,8 +86,10 @@ def open_journal(path: Path) -> Iterator[Journal]:
             if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
                 raise UserError(f"{path} has version {version}; update edge_perception")
             database.executescript(_TABLES)
-            yield Journal(database)
-            database.commit()
+            try:
+                yield Journal(database)
+            finally:
+                database.commit()
     except sqlite3.OperationalError as error:
         raise UserError(f"can't write {path}: {error}") from None
     except (sqlite3.DatabaseError, msgspec.DecodeError):

@@ -21,7 +21,7 @@ _GPS_NOISE_M = 0.7  # between neighbouring pictures; most of a fix's error chang
 _BASE_ERROR, _DRIFT_PER_LINK = 0.03, 0.004
 _GOOD_ERROR, _MAX_ERROR = 0.06, 0.25
 _MAX_SCALE, _MAX_DRIFT = 6.0, 1e3
-_MAX_FITTED = 32
+_MAX_FITTED, _STILL_PIXELS = 32, 1.0
 
 
 class Correction(NamedTuple):
@@ -70,6 +70,9 @@ def _link(
     """Returns the factor and shift that take the later picture's ground to the earlier one's."""
     if not (earlier.view and later.view and len(matches)):
         return None
+    has_moved = math.hypot(*Plane(earlier.view[:2]).to_metres(*later.view[:2])) > 3 * _GPS_NOISE_M
+    if has_moved and np.abs(matches[:, :2] - matches[:, 2:]).mean() < _STILL_PIXELS:
+        return None  # such as an overlay, or the landing gear
     before, after = _on_ground(earlier, matches[:, :2]), _on_ground(later, matches[:, 2:])
     usable = np.isfinite(before + after)
     return _similarity(after[usable], before[usable]) if usable.sum() >= _MIN_POINTS else None

@@ -16,6 +16,7 @@ class FlightOptions:
     terrain: Terrain | None = None
     take_off: Place | None = None
     height: float | None = None
+    heading: float | None = None
     camera_pitch: float | None = None
     camera_yaw: float = 0.0
     rotation: int = 0

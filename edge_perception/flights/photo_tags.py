@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from PIL import ExifTags, Image
 
 from edge_perception.errors import BadFrameError, UserError
-from edge_perception.flights.telemetry import Size, Telemetry, checked_place, number
+from edge_perception.flights.telemetry import Size, Telemetry, checked_place, checked_time, number
 from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.mapping.plane import Place
 
@@ -24,6 +24,7 @@ _SKYDIO_CAMERA = re.compile(r"CameraOrientationNED(.*?)(?:/>|CameraOrientationNE
 _GDAL_VALUE = re.compile(r'<Item name="EXIF_(\w+)">([^<]*)<')
 _THERMAL = re.compile(r"infrared|thermal|flir|\bxt[ 2s]|h[23]0t|_[tr]\.\w+$|\birx_", re.I)
 _MAX_THERMAL_SIDE = 1280
+_PANORAMA_SHAPE, _OF_ONE_VIEW = 2, re.compile("Degree|Direction|Focal|Dewarp")
 _ROTATIONS = {3: 180, 6: 90, 8: 270}  # by EXIF's orientation
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
 _RTK_FIXED, _MIN_RTK_ERROR_M = 50, 0.1
@@ -48,9 +49,13 @@ def read_photo_tags(path: Path) -> PhotoTags:
                 with suppress(Exception):  # whatever Pillow's parser runs into
                     tags = _exif(image)
             tags = _xmp(path) | tags
+        except Image.DecompressionBombError:
+            raise BadFrameError("it has too many pixels") from None
         except Exception as error:
             reason = getattr(error, "strerror", None) or "it is empty, damaged, or no picture"
             raise BadFrameError(reason) from None
+    if max(size) >= _PANORAMA_SHAPE * min(size):  # no lens took it, and no gimbal pointed it
+        tags = {name: value for name, value in tags.items() if not _OF_ONE_VIEW.search(name)}
     heading, pitch, roll = _angles(tags)
     orientation = number(tags.get("Orientation")) or 1
     # A gimbal's angles are those of the sensor, which is wider than high, whatever a viewer shows.
@@ -61,7 +66,7 @@ def read_photo_tags(path: Path) -> PhotoTags:
     is_rtk = _number(tags, "RtkFlag") == _RTK_FIXED
     rtk_error = max(_number(tags, "RtkStdLat") or 0, _number(tags, "RtkStdLon") or 0)
     telemetry = Telemetry(
-        time=_time(tags),
+        time=checked_time(_time(tags)),
         place=_place(tags),
         position_error_m=max(rtk_error, _MIN_RTK_ERROR_M) if is_rtk else None,
         is_rtk=is_rtk,

@@ -43,7 +43,9 @@ def record_series(
             recorder.add_photo(name, at, sightings, scan.pictures)
         if pose.view is None:
             notes.append(f"candidates get no position, since {pose.problem}")
-        elif any(math.isnan(each.latitude) for each in sightings):
+        elif pose.problem:
+            notes.append(pose.problem)
+        if pose.view and any(math.isnan(each.latitude) for each in sightings):
             notes.append("a candidate lies too near the horizon to get a position")
         if why_not := _why_not_covered(picture, pose):
             notes.append(f"no coverage, since {why_not}")

@@ -30,11 +30,11 @@ class Lack(Enum):
     )
     HEADING = (
         "no heading, and no neighbour shows it; the top is taken to be north, with a wide "
-        "uncertainty and no coverage"
+        "uncertainty and no coverage. Give --heading"
     )
     HEIGHT = (
         f"no height above the ground; {_ASSUMED_HEIGHT_M:.0f} m is assumed, with a wide "
-        "uncertainty and no coverage. Give --height or --terrain"
+        "uncertainty and no coverage. Give --height"
     )
     LENS = (
         f"no focal length; {_ASSUMED_FOCAL_MM:.0f} mm equivalent is assumed, with a wider "
@@ -46,7 +46,7 @@ class CameraPose(NamedTuple):
     camera: CameraCalibration
     place: Place | None  # of the aircraft
     view: Viewpoint | None
-    problem: str = ""  # why there is no view
+    problem: str = ""  # why there is no view, or what may be wrong with it
     lacks: frozenset[Lack] = frozenset()  # and that the view's errors leave out
     heading_error: float = 0.0  # in radians, beyond the view's error of every angle
 
@@ -67,11 +67,12 @@ class TaggedCamera:
             return CameraPose(camera, None, None, "no position is recorded")
         pitch = options.camera_pitch if telemetry.pitch_deg is None else telemetry.pitch_deg
         lacks |= {Lack.PITCH} if pitch is None else set()
-        lacks |= {Lack.HEADING} if telemetry.heading_deg is None else set()
+        heading = options.heading if telemetry.heading_deg is None else telemetry.heading_deg
+        lacks |= {Lack.HEADING} if heading is None else set()
         rotation = rotation_from_angles(
             options.rotation if telemetry.roll_deg is None else telemetry.roll_deg,
             STRAIGHT_DOWN if pitch is None else pitch,
-            90 - (telemetry.heading_deg or 0),
+            90 - (heading or 0),
         )
         height = math.nan if telemetry.height is None else telemetry.height
         errors = telemetry.position_error_m or _GPS_ERROR_M, _GIMBAL_ERROR, _MIN_HEIGHT_ERROR_M

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +15,16 @@ from edge_perception.flights.remarks import Remarks
 from edge_perception.flights.scanning import FlightScanner, Searched, worker_count
 from edge_perception.flights.sources import open_flight
 from edge_perception.mapping.export import MissionExport, write_export
+from edge_perception.mapping.export.fields import picture_files
 from edge_perception.mapping.flight_recorder import FlightRecorder
+from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.mission_log import logs_in
 from edge_perception.mapping.stored_missions import StoredMission
 from edge_perception.parameters.mapping import LocationSettings
 from edge_perception.system.files import lock_folder, write_atomically
-from edge_perception.system.terminal import say, with_progress
+from edge_perception.system.terminal import printable, say, with_progress
 
-TARGETS_FILE, WARNINGS_FILE = "targets.geojson", "warnings.txt"
+TARGETS_FILE, WARNINGS_FILE, PICTURES_FOLDER = "targets.geojson", "warnings.txt", "pictures"
 _WORK_FOLDER, _JOURNAL_FILE = ".search", "scans.sqlite"
 _AIRCRAFT = "aircraft"
 _MAX_NAME_LENGTH = 60
@@ -53,7 +56,7 @@ class FlightSearch:
         detectors = DetectorPool(model, workers, say)
         with lock_folder(work_folder), open_journal(work_folder / _JOURNAL_FILE) as journal:
             self._check_source(journal)
-            name = journal.mission_name(self._source.name[:_MAX_NAME_LENGTH].strip() or "flight")
+            name = journal.mission_name(printable(self._source.name)[:_MAX_NAME_LENGTH].strip())
             scanner = FlightScanner(detectors, journal, self._folder, stop)
             total = sum(footage.count for series in self._flight for footage in series)
             pictures = list(with_progress(scanner.scan(self._flight, workers), "pictures", total))
@@ -68,7 +71,9 @@ class FlightSearch:
         folder = self._folder
         if folder == self._source or (folder.exists() and not folder.is_dir()):
             raise UserError(f"{folder} is the source, or a file; name a new folder with --out")
-        is_taken = any((folder / name).exists() for name in (TARGETS_FILE, WARNINGS_FILE))
+        is_taken = any(
+            (folder / n).exists() for n in (TARGETS_FILE, WARNINGS_FILE, PICTURES_FOLDER)
+        )
         if not (folder / _WORK_FOLDER).exists() and (is_taken or logs_in(folder)):
             raise UserError(f"{folder} holds other results; name a new folder with --out")
 
@@ -99,6 +104,9 @@ class FlightSearch:
             self._keep_lost_decisions(earlier, recorder)
         recorder.save()
         write_export(folder / TARGETS_FILE, mission := StoredMission(folder).contents())
+        _write_pictures(
+            folder / PICTURES_FOLDER, mission.candidates, earlier.candidates if earlier else ()
+        )
         return mission
 
     def _keep_lost_decisions(self, earlier: MissionExport, recorder: FlightRecorder) -> None:
@@ -117,3 +125,14 @@ class FlightSearch:
                 f"{len(lost)} reviewed candidates didn't come again with these options and files; "
                 f"they are kept in {path}"
             )
+
+
+def _write_pictures(folder: Path, candidates: Sequence[Target], earlier: Sequence[Target]) -> None:
+    """Writes the files that targets.geojson names, in place of an earlier run's."""
+    folder.mkdir(exist_ok=True)
+    for target in earlier:
+        for name in picture_files(target):
+            (folder / name).unlink(missing_ok=True)
+    for target in candidates:
+        for name, jpeg in picture_files(target).items():
+            (folder / name).write_bytes(jpeg)

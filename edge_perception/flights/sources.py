@@ -14,7 +14,7 @@ from edge_perception.flights.video_footage import video_footage
 from edge_perception.recordings import bags, folders, photos
 from edge_perception.recordings.base import Warn
 from edge_perception.recordings.videos import Video
-from edge_perception.system.terminal import with_progress
+from edge_perception.system.terminal import printable, with_progress
 
 _MANY_FILES = 200  # whose tags take long enough for a progress bar
 
@@ -36,9 +36,9 @@ def open_flight(
         return [[bag_footage(bags.Bag(bag_path, options.topic, warn), options)]]
     if source.is_dir():
         paths = folders.media_in(source, warn, None if out in source.parents else out)
-        files = [(path.relative_to(source).as_posix(), path) for path in paths]
+        files = [(printable(path.relative_to(source).as_posix()), path) for path in paths]
     else:
-        files = [(source.name, source)]
+        files = [(printable(source.name), source)]
     photo_files = [file for file in files if photos.is_photo(file[1])]
     videos = dict(_videos((file for file in files if not photos.is_photo(file[1])), remarks, warn))
     if options.log and len(videos) + bool(photo_files) > 1:
@@ -65,8 +65,8 @@ def _videos(
     for name, path in files:
         try:
             yield name, Video(path, warn)
-        except UserError:
-            remarks.add(name, f"{NOT_SEARCHED}: it can't be read as a video, and may be cut off")
+        except UserError as error:
+            remarks.add(name, f"{NOT_SEARCHED}: {str(error).replace(str(path), 'it')}")
 
 
 def _open_log(options: FlightOptions) -> VehicleLog:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from edge_perception.errors import UserError
-from edge_perception.flights.telemetry import Telemetry, checked_place, number
+from edge_perception.flights.telemetry import Telemetry, checked_place, checked_time, number
 from edge_perception.mapping.plane import Place, Plane
 from edge_perception.system.files import read_text
 
@@ -19,7 +19,7 @@ _MAX_BYTES, _MAX_CUE_LENGTH = 128 << 20, 2000
 _NUMBER = r"([-+]?\d{1,9}(?:\.\d+)?)"
 _TIMECODE = re.compile(r"(\d{1,3}):(\d\d):(\d\d[,.]\d+)\s*-->\s*\S+")
 _DATE = re.compile(r"(\d{4})[-.](\d\d?)[-.](\d\d?)\s+(\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
-_FIELD = re.compile(rf"\b([A-Za-z_]+)(?:\s*:\s*| ){_NUMBER}(ft)?")
+_FIELD = re.compile(rf"\b([A-Za-z_]+)(?:\s*:\s*|[^\S\n]){_NUMBER}(ft)?")
 _PAIR = re.compile(rf"(GPS|RTK|HOME)\s*\(\s*{_NUMBER}\s*,\s*{_NUMBER}")
 _ANGLES = re.compile(rf"([FG])\.PRY\s*\({_NUMBER}\D*?,\s*{_NUMBER}\D*?,\s*{_NUMBER}")
 _STEP_S = 0.09  # subtitles come with every frame, and positions at most ten times a second
@@ -90,7 +90,7 @@ def _parse(text: str, is_swapped: bool) -> Telemetry:
     angles = {part: [float(each) for each in rest] for part, *rest in _ANGLES.findall(text)}
     up, roll, heading = angles.get("G") or (first(f"gb_{x}") for x in ("pitch", "roll", "yaw"))
     return Telemetry(
-        time=_date(text),
+        time=checked_time(_date(text)),
         place=named or pairs.get("RTK") or pairs.get("GPS"),
         # `altitude` counts from the sea on some drones and from the take-off on others.
         height=first("rel_alt", "barometer", "hb", "h"),

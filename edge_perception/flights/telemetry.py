@@ -37,6 +37,11 @@ def checked_place(latitude: float | None, longitude: float | None) -> Place | No
     return (latitude, longitude) if abs(latitude) <= 90 and abs(longitude) <= 180 else None
 
 
+def checked_time(time: datetime | None) -> datetime | None:
+    """Returns None for what a clock shows that has never been set."""
+    return time if time and 2001 <= time.year <= 2200 else None
+
+
 def lens_of(focal_length_35mm: float, size: Size) -> CameraCalibration:
     """Converts a 35 mm equivalent focal length, which refers to the whole sensor's diagonal."""
     short, long = sorted(size)

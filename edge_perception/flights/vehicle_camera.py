@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from edge_perception.autopilot.inputs import VehicleInputs
-from edge_perception.errors import BadFrameError
+from edge_perception.errors import BadFrameError, joined
 from edge_perception.flights.options import FlightOptions
 from edge_perception.flights.poses import STRAIGHT_DOWN, CameraPose, Lack, choose_lens
 from edge_perception.flights.telemetry import Size, Telemetry
@@ -68,7 +68,7 @@ class VehicleCamera:
         """Takes the picture's time in the log, its stamp, and whatever it says of its own lens."""
         self.play_until(time_s + _LOOK_AHEAD_S)
         camera, lacks = choose_lens(tags, size, self._options)
-        mount, place = self._navigation.mount, None
+        mount, place, problem = self._navigation.mount, None, ""
         with suppress(NoPositionError):
             place = tuple(self.vehicle.fixes.nearest(stamp, 2 * _LOOK_AHEAD_S)[1][:2].tolist())
         try:
@@ -77,8 +77,12 @@ class VehicleCamera:
                 lacks |= {Lack.PITCH} if self._options.camera_pitch is None else set()
                 view = self._mounted(view)
         except NoPositionError as error:
-            return CameraPose(camera, place, None, str(error).replace("ground_z", "--ground-z"))
-        return CameraPose(camera, place, view, "", frozenset(lacks))
+            view, problem = None, str(error)
+            if self._options.log and not 0 <= time_s <= self._reports[-1].time_s:
+                problem = "the log doesn't reach that time; check --time-offset"
+        problem = joined(problem, self.vehicle.warning, self.vehicle.altimeter.health().warning)
+        problem = problem.replace("ground_z", "--ground-z")
+        return CameraPose(camera, place, view, problem, frozenset(lacks))
 
     def play_until(self, time_s: float) -> None:
         while self._played < len(self._reports) and self._reports[self._played].time_s <= time_s:
