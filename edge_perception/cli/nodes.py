@@ -49,6 +49,9 @@ def play(
     clock: Annotated[bool, typer.Option("--clock", help="Publish the stamps on /clock.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until a detector is ready.")] = False,
     frame_id: Annotated[str, typer.Option(help="A bag's frames keep their own.")] = "camera",
+    navigation: Annotated[
+        bool, typer.Option("--navigation", help="Publish a bag's pose, fix, range, gimbal and TF.")
+    ] = False,
 ) -> None:
     """Publish a recording or a camera on image_raw and camera_info. Takes --ros-args too."""
     transport = updated(CameraSettings(), {"image_transport": image_transport}).image_transport
@@ -59,7 +62,8 @@ def play(
         from edge_perception.system.dds import plan_dds
 
         with ros_context(context.obj, plan_dds(rmw_name(), receives_frames=False)):
-            options = PlayOptions(transport == "compressed", fps, loop, clock, wait, frame_id)
+            is_compressed = transport == "compressed"
+            options = PlayOptions(is_compressed, fps, loop, clock, wait, frame_id, navigation)
             player = PlayerNode(options)
             try:
                 player.play(open_frame_source(source, player.warn, topic), stop)

@@ -15,10 +15,12 @@ from vision_msgs.msg import LabelInfo
 from edge_perception.errors import BadFrameError, UserError
 from edge_perception.imaging.encodings import RawImage
 from edge_perception.imaging.frame import Header
+from edge_perception.recordings.bags import Bag
 from edge_perception.recordings.base import Source, SourceFrame
 from edge_perception.recordings.playback import paced
 from edge_perception.ros.adapters.camera_topics import camera_info_topic, image_topic
 from edge_perception.ros.adapters.headers import header_message
+from edge_perception.ros.adapters.recorded_navigation import RecordedNavigation
 from edge_perception.ros.runtime.base_node import BaseNode, no_callback
 from edge_perception.ros.runtime.qos import qos_profile
 from edge_perception.ros.runtime.rclpy_internals import take
@@ -26,6 +28,7 @@ from edge_perception.serialization.images import COMPRESSED_IMAGE, IMAGE, write_
 
 _DISCOVERY_S = 1.0
 _LAST_DELIVERY_S = 0.5
+_MAX_WAIT_FOR_MAP_S = 30.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class PlayOptions:
     clock: bool
     wait: bool
     frame_id: str
+    navigation: bool = False
 
 
 class PlayerNode(BaseNode):
@@ -47,10 +51,13 @@ class PlayerNode(BaseNode):
         self._images = self.publisher_for(message_class, topic, "play")
         self._infos = self.publisher_for(CameraInfo, camera_info_topic(self), "play")
         self._times = self.publisher_for(Clock, "/clock", "play") if options.clock else None
+        self._navigation: RecordedNavigation | None = None
 
     def play(self, source: Source, stop: threading.Event) -> None:
         recorded = source.camera_info()
         calibration = deserialize_message(recorded, CameraInfo) if recorded else None
+        if self._options.navigation and isinstance(source, Bag):
+            self._navigation = RecordedNavigation(self, source)
         self._wait_for_listeners(stop)
         self.say(f"playing {source.name} on {self._images.topic_name}")
         count = 0
@@ -75,6 +82,11 @@ class PlayerNode(BaseNode):
             labels = self.create_subscription(LabelInfo, "label_info", no_callback, qos)
             while not (take(labels) or stop.wait(0.1)):
                 pass
+            give_up_at = time.monotonic() + _MAX_WAIT_FOR_MAP_S
+            while self._navigation and self._navigation.lacks_listener and not stop.wait(0.1):
+                if time.monotonic() > give_up_at:
+                    self.warn("nothing subscribes to the pose; playing all the same")
+                    break
         stop.wait(_DISCOVERY_S)
 
     def _messages(
@@ -84,6 +96,8 @@ class PlayerNode(BaseNode):
         as_recorded = source.message_type == (COMPRESSED_IMAGE if options.compressed else IMAGE)
         skipped = 0
         for frame in paced(source, stop, self.warn, options.loop, options.fps):
+            if self._navigation:
+                self._navigation.publish_until(frame.time_s)
             header = frame.header or Header(time.time_ns(), options.frame_id)
             try:
                 yield header, *self._serialised(frame, header, as_recorded)
