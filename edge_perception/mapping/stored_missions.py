@@ -1,6 +1,7 @@
 """Lists the missions under a folder, and opens one for review, with no mesh."""
 
 import secrets
+import socket
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -28,7 +29,7 @@ from edge_perception.mapping.writer import EntryWriter
 from edge_perception.system import terminal
 from edge_perception.system.files import write_atomically
 
-_REVIEWER = "review"  # who decided, where the operator gives no name
+_AREA_FOLDER = "review"  # apart from the files that a member or `search` replaces
 _ROWS_PER_DELTA = 100
 
 
@@ -80,7 +81,8 @@ class StoredMission:
         self.store, reviewed = MissionStore(listing.mission), MissionStore(listing.mission)
         for path in listing.logs:
             read_log(path, time.monotonic(), warn, self.store)
-        self._writer = EntryWriter(secrets.randbits(63), _REVIEWER, self.store)
+        self._operator = f"{socket.gethostname()}-operator"
+        self._writer = EntryWriter(secrets.randbits(63), self._operator, self.store)
         self.map = CandidateMap(self._writer)
         self.grid, self._order = _read_coverage(folder, listing.mission, warn)
         self.tracks = read_tracks(folder, listing.mission.id, warn)
@@ -96,8 +98,8 @@ class StoredMission:
 
     def set_area(self, area: SearchArea) -> None:
         """Stores a search area at once, in place of any that the mission had."""
-        order = AreaOrder(self._order.serial + 1 if self._order else 1, _REVIEWER, area)
-        path = search_file(self._log.path.parent / _REVIEWER, self.store.mission.id)
+        order = AreaOrder(self._order.serial + 1 if self._order else 1, self._operator, area)
+        path = search_file(self._log.path.parent / _AREA_FOLDER, self.store.mission.id)
         try:
             write_atomically(path, encode_search(CoverageGrid(), order))
         except OSError as error:
