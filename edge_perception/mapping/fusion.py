@@ -4,9 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from edge_perception.inference.crop_classifier import combined
 from edge_perception.mapping.distances import PER_DEGREE, Grid, Point, to_ecef
 from edge_perception.mapping.entries import (
     CONFIRMED,
@@ -18,15 +15,15 @@ from edge_perception.mapping.entries import (
     TrackRecord,
     target_id,
 )
+from edge_perception.mapping.evidence import best_pictures, rank_of
 from edge_perception.mapping.grouping import LookGroups
 from edge_perception.mapping.looks import Look, OperatorAction
 from edge_perception.mapping.merging import best_placed, latest_verdict, uncertainty_m
-from edge_perception.mapping.pictures import score_of, source_of, thumbnail_of
+from edge_perception.mapping.pictures import source_of, thumbnail_of
 from edge_perception.mapping.store import MissionStore
 
 FRESH_S = 1.5  # a live record that is older may be of a drone that has gone
 CANDIDATE = "candidate"  # is shown for FOUND, which to a search team means that the search is over
-_MAX_PICTURES = 6
 _REVIEW_ORDER = {CONFIRMED: 0, FOUND: 1, DISMISSED: 2}
 
 
@@ -195,11 +192,11 @@ class TargetFusion:
             aliases=tuple(target_id(look.key) for look in looks[1:]),
             seen_at=seen_at,
             live=any(look.record.live and seen_at - look.seen_at < FRESH_S for look in looks),
-            rank=_rank(looks),
+            rank=rank_of(looks),
             opinion=max((x.opinion for x in looks if x.opinion is not None), default=None),
             brief=not is_kept and sum(look.share for look in looks) < 100,
             near_dismissed=near_dismissed if status == FOUND else "",
-            pictures=_best_pictures(looks),
+            pictures=best_pictures(looks),
             records=tuple(SeenRecord(x.key, x.record.score, x.walked) for x in looks),
             created=looks[0].record.created,
             elevation=best.elevation,
@@ -212,32 +209,3 @@ class TargetFusion:
 def _status(looks: Sequence[Look]) -> str:
     verdict = latest_verdict(looks)
     return verdict.status if verdict and verdict.status != UNSURE else FOUND
-
-
-def _rank(looks: Sequence[Look]) -> float:
-    """Adds the looks' odds in squares, for each second in view.
-
-    Looks at one thing are far from independent: multiplied, ten at a rock would beat a person.
-    """
-    odds = math.sqrt(sum(look.seen_s * _odds(look) ** 2 for look in looks))
-    return round(odds / (1 + odds), 4)
-
-
-def _odds(look: Look) -> float:
-    chance = look.record.score / 100
-    if look.opinion is not None:
-        chance = float(combined(np.array(chance), np.array(look.opinion)))
-    chance = min(max(chance, 0.01), 0.99)
-    return chance / (1 - chance)
-
-
-def _best_pictures(looks: Sequence[Look]) -> tuple[bytes, ...]:
-    """Each look's best picture comes before any second one, since looks may be of two things."""
-    if len(looks) == 1 and len(looks[0].pictures) <= 1:
-        return tuple(looks[0].pictures)
-    ranked = [
-        (place, -look.record.score, jpeg)
-        for look in looks
-        for place, jpeg in enumerate(sorted(look.pictures, key=score_of, reverse=True))
-    ]
-    return tuple(jpeg for *_, jpeg in sorted(ranked, key=lambda x: x[:2])[:_MAX_PICTURES])

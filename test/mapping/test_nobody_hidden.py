@@ -88,7 +88,7 @@ def test_everyone_who_was_seen_is_up_for_review_at_their_place(seed, tmp_path):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_fusing_step_by_step_gives_what_fusing_afresh_does(seed):
-    """In a crowd of walkers, standers and glimpses, with decisions."""
+    """In a crowd of walkers, standers and glimpses, with decisions that may be undone."""
     rng, swarm = random.Random(seed), SimulatedSwarm("abc", seed, loss=0.2, delay_s=0.2)
     for step in range(40):
         began, error = swarm.world.now, rng.choice([0.4, GPS, 6])
@@ -104,7 +104,10 @@ def test_fusing_step_by_step_gives_what_fusing_afresh_does(seed):
         member = swarm.members[rng.choice("abc")]
         assert in_order_found(member.map.all()) == fuse_candidates(member.store)
         if member.store.records and rng.random() < 0.2:
-            member.decide(rng.choice(member.candidates()), rng.choice(["confirmed", "dismissed"]))
+            decision = rng.choice(["confirmed", "dismissed", "unsure"])
+            member.decide(rng.choice(member.candidates()), decision)
+        elif (decided := [t for t in member.candidates() if t.decision]) and rng.random() < 0.1:
+            member.map.undo_decision(rng.choice(decided).id, 0)
     swarm.cameras.clear()
     for _ in range(3):  # members write a little more when they have fused
         swarm.run(4)
