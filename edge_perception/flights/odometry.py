@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_perception.flights.poses import CameraPose
+from edge_perception.flights.telemetry import GPS_ERROR_M
 from edge_perception.imaging.camera import OPTICAL_TO_BODY
 from edge_perception.mapping.plane import Plane
 
@@ -41,7 +42,9 @@ def measure_corrections(
         east, north = Plane(views[0][:2]).to_metres(latitudes, longitudes)
         track, seen = east + 1j * north, np.array(path)
         for index, factor in enumerate(factors):
-            fit, error = _fit_around(seen, track, index)
+            # What exceeds a good fix's error, such as the rounding in subtitles, changes quickly.
+            excess = math.sqrt(max(views[index].position_error ** 2 - GPS_ERROR_M**2, 0))
+            fit, error = _fit_around(seen, track, index, math.hypot(_GPS_NOISE_M, excess))
             turn, scale = cmath.phase(fit * factor), abs(fit * factor)
             if error < _MAX_ERROR and 1 / _MAX_SCALE < scale < _MAX_SCALE:
                 corrections[first + index] = Correction(turn, scale, error)
@@ -87,7 +90,9 @@ def _on_ground(pose: CameraPose, pixels: np.ndarray) -> np.ndarray:
     return (rays[:, 0] + 1j * rays[:, 1]) * lengths
 
 
-def _fit_around(path: np.ndarray, track: np.ndarray, index: int) -> tuple[complex, float]:
+def _fit_around(
+    path: np.ndarray, track: np.ndarray, index: int, noise_m: float
+) -> tuple[complex, float]:
     """Fits ever longer stretches, until one has enough movement. Returns the factor and error."""
     best, reach = (1 + 0j, math.inf), 1
     while best[1] > _GOOD_ERROR and reach < 2 * len(path):
@@ -95,7 +100,7 @@ def _fit_around(path: np.ndarray, track: np.ndarray, index: int) -> tuple[comple
         factor, shift = _similarity(path[near], track[near])
         misfit = np.std(factor * path[near] + shift - track[near])
         spread = max(abs(factor) * np.std(path[near]), 1e-9)
-        noise = max(misfit, _GPS_NOISE_M) / spread / math.sqrt(2)
+        noise = max(misfit, noise_m) / spread / math.sqrt(2)
         error = math.hypot(noise, _BASE_ERROR, _DRIFT_PER_LINK * math.sqrt(reach))
         best, reach = min(best, (factor, error), key=lambda fit: fit[1]), reach * 2
     return best

@@ -1,27 +1,18 @@
 """Reads a photo's position, angles, lens and time from its EXIF and XMP tags."""
 
 import math
-import mmap
 import re
-import warnings
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from PIL import ExifTags, Image
-
-from edge_perception.errors import BadFrameError, UserError
+from edge_perception.errors import UserError
+from edge_perception.flights.exif import Tags, read_tags, tag_number, tag_text
 from edge_perception.flights.telemetry import Size, Telemetry, checked_place, checked_time, number
 from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.mapping.plane import Place
 
-Tags = dict[str, Any]  # by name, without an XMP namespace
-_EXIF_IFD, _GPS_IFD, _GDAL_METADATA = 0x8769, 0x8825, 42112
-_MAX_XMP_BYTES = 1 << 18
-_XMP_VALUE = re.compile(r"""[<\s][\w-]{1,40}:(\w+)(?:\s*=\s*["']|>)\s*([^"'<\s][^"'<]*)""")
-_SKYDIO_CAMERA = re.compile(r"CameraOrientationNED(.*?)(?:/>|CameraOrientationNED>)", re.S)
-_GDAL_VALUE = re.compile(r'<Item name="EXIF_(\w+)">([^<]*)<')
 _THERMAL = re.compile(r"infrared|thermal|flir|\bxt[ 2s]|h[23]0t|_[tr]\.\w+$|\birx_", re.I)
 _MAX_THERMAL_SIDE = 1280
 _PANORAMA_SHAPE, _OF_ONE_VIEW = 2, re.compile("Degree|Direction|Focal|Dewarp")
@@ -40,20 +31,7 @@ class PhotoTags(NamedTuple):
 
 def read_photo_tags(path: Path) -> PhotoTags:
     """Raises BadFrameError if the file isn't a picture. Damaged tags count as missing."""
-    tags: Tags = {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow's, of damaged tags
-        try:
-            with Image.open(path) as image:
-                size = image.size
-                with suppress(Exception):  # whatever Pillow's parser runs into
-                    tags = _exif(image)
-            tags = _xmp(path) | tags
-        except Image.DecompressionBombError:
-            raise BadFrameError("it has too many pixels") from None
-        except Exception as error:
-            reason = getattr(error, "strerror", None) or "it is empty, damaged, or no picture"
-            raise BadFrameError(reason) from None
+    size, tags = read_tags(path)
     if max(size) >= _PANORAMA_SHAPE * min(size):  # no lens took it, and no gimbal pointed it
         tags = {name: value for name, value in tags.items() if not _OF_ONE_VIEW.search(name)}
     heading, pitch, roll = _angles(tags)
@@ -63,14 +41,14 @@ def read_photo_tags(path: Path) -> PhotoTags:
     rotation = _ROTATIONS.get(int(orientation)) if is_sensor_frame else None
     if rotation is None and 5 <= orientation <= 8:
         size = size[1], size[0]
-    is_rtk = _number(tags, "RtkFlag") == _RTK_FIXED
-    rtk_error = max(_number(tags, "RtkStdLat") or 0, _number(tags, "RtkStdLon") or 0)
+    is_rtk = tag_number(tags, "RtkFlag") == _RTK_FIXED
+    rtk_error = max(tag_number(tags, "RtkStdLat") or 0, tag_number(tags, "RtkStdLon") or 0)
     telemetry = Telemetry(
         time=checked_time(_time(tags)),
         place=_place(tags),
         position_error_m=max(rtk_error, _MIN_RTK_ERROR_M) if is_rtk else None,
         is_rtk=is_rtk,
-        height=_number(tags, "RelativeAltitude", "AboveGroundAltitude"),
+        height=tag_number(tags, "RelativeAltitude", "AboveGroundAltitude"),
         altitude=_altitude(tags),
         heading_deg=heading,
         pitch_deg=pitch,
@@ -78,7 +56,7 @@ def read_photo_tags(path: Path) -> PhotoTags:
         calibration=_factory_calibration(tags, size) or _sensor_calibration(tags, size),
         focal_length_35mm=_focal_length_35mm(tags),
     )
-    names = [_text(tags, name) for name in ("Model", "BodySerialNumber", "ImageSource")]
+    names = [tag_text(tags, name) for name in ("Model", "BodySerialNumber", "ImageSource")]
     lens_letter = re.findall(r"_([A-Z])$", path.stem.upper())  # DJI's wide, zoom and thermal
     camera = " ".join([*names, *lens_letter, str(sorted(size))])
     description = f"{names[0]} {names[2]} {path.name}"
@@ -90,44 +68,6 @@ def is_thermal(description: str, size: Size) -> bool:
     return bool(_THERMAL.search(description)) and max(size) <= _MAX_THERMAL_SIDE
 
 
-def _exif(image: Image.Image) -> Tags:
-    exif = image.getexif()
-    # GDAL, which survey tools convert with, moves EXIF into a text of its own.
-    tags: Tags = {
-        name: re.findall(r"\((.*?)\)", text) if text.count("(") > 1 else text.strip("()")
-        for name, text in _GDAL_VALUE.findall(str(exif.get(_GDAL_METADATA, "")))
-    }
-    tags |= {ExifTags.TAGS.get(k, ""): v for k, v in {**exif, **exif.get_ifd(_EXIF_IFD)}.items()}
-    return tags | {ExifTags.GPSTAGS.get(k, ""): v for k, v in exif.get_ifd(_GPS_IFD).items()}
-
-
-def _xmp(path: Path) -> Tags:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        if (start := data.find(b"<rdf:RDF")) < 0:
-            return {}
-        text = data[start : start + _MAX_XMP_BYTES].partition(b"</rdf:RDF")[0]
-    xmp = text.decode(errors="replace")
-    tags = dict(_XMP_VALUE.findall(xmp))
-    tags.pop("Orientation", None)  # decoders follow EXIF's alone
-    if skydio := _SKYDIO_CAMERA.search(xmp):
-        tags |= {f"Camera{axis}Degree": value for axis, value in _XMP_VALUE.findall(skydio[1])}
-    return tags
-
-
-def _number(tags: Tags, *names: str) -> float | None:
-    """The first of these tags that holds a number, which XMP may write as a fraction."""
-    for name in names:
-        top, _, bottom = str(tags.get(name)).partition("/")
-        if (value := number(top)) is not None and (divisor := number(bottom or 1)):
-            return value / divisor
-    return None
-
-
-def _text(tags: Tags, name: str) -> str:
-    value = tags.get(name, "")
-    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip("\0 ")
-
-
 def _sexagesimal(parts: object) -> float | None:
     """Adds up degrees or hours, minutes and seconds."""
     values = [number(part) for part in parts] if isinstance(parts, tuple | list) else [None]
@@ -137,11 +77,11 @@ def _sexagesimal(parts: object) -> float | None:
 def _place(tags: Tags) -> Place | None:
     degrees = []
     for name, negative in (("GPSLatitude", "S"), ("GPSLongitude", "W")):
-        value, side = _sexagesimal(tags.get(name)), _text(tags, f"{name}Ref")[:1].upper()
+        value, side = _sexagesimal(tags.get(name)), tag_text(tags, f"{name}Ref")[:1].upper()
         # Without its side, a position could be in any of four parts of the world.
         degrees.append(None if value is None or not side else -value if side == negative else value)
-    dji = _number(tags, "GpsLatitude"), _number(tags, "GpsLongitude", "GpsLongtitude")
-    if _text(tags, "GpsStatus") == "Invalid" or _text(tags, "GPSStatus") == "V":
+    dji = tag_number(tags, "GpsLatitude"), tag_number(tags, "GpsLongitude", "GpsLongtitude")
+    if tag_text(tags, "GpsStatus") == "Invalid" or tag_text(tags, "GPSStatus") == "V":
         return None
     exif = checked_place(*degrees)
     # XMP has more digits, but a tool that corrects positions writes only EXIF.
@@ -150,38 +90,38 @@ def _place(tags: Tags) -> Place | None:
 
 
 def _altitude(tags: Tags) -> float | None:
-    if (altitude := _number(tags, "AbsoluteAltitude")) is not None:
+    if (altitude := tag_number(tags, "AbsoluteAltitude")) is not None:
         return altitude
-    altitude = _number(tags, "GPSAltitude")
+    altitude = tag_number(tags, "GPSAltitude")
     return -altitude if altitude and tags.get("GPSAltitudeRef") in (1, b"\1", "0x01") else altitude
 
 
 def _angles(tags: Tags) -> tuple[float | None, float | None, float | None]:
     heading, up, roll = (
-        _number(tags, f"Gimbal{axis}Degree", f"Camera{axis}Degree")
+        tag_number(tags, f"Gimbal{axis}Degree", f"Camera{axis}Degree")
         for axis in ("Yaw", "Pitch", "Roll")
     )
     if not (heading or up or roll):  # some small drones write zeros, however the camera points
         heading = up = roll = None
     if heading is None:
-        heading = _number(tags, "FlightYawDegree", "GPSImgDirection")
+        heading = tag_number(tags, "FlightYawDegree", "GPSImgDirection")
     return heading, None if up is None else -up, roll
 
 
 def _time(tags: Tags) -> datetime | None:
     with suppress(ValueError, TypeError, OverflowError):
-        day = datetime.strptime(_text(tags, "GPSDateStamp") + "+0000", "%Y:%m:%d%z")
+        day = datetime.strptime(tag_text(tags, "GPSDateStamp") + "+0000", "%Y:%m:%d%z")
         return day + timedelta(hours=_sexagesimal(tags.get("GPSTimeStamp")))  # type: ignore[arg-type]
     with suppress(ValueError):
-        digits = map(int, re.findall(r"\d{1,4}", _text(tags, "UTCAtExposure"))[:6])
+        digits = map(int, re.findall(r"\d{1,4}", tag_text(tags, "UTCAtExposure"))[:6])
         return datetime.strptime(" ".join(map(str, digits)), "%Y %m %d %H %M %S").replace(
             tzinfo=timezone.utc
         )
     for name in ("DateTimeOriginal", "DateTime"):
-        for zone, code in ((_text(tags, "OffsetTimeOriginal"), "%z"), ("", "")):
+        for zone, code in ((tag_text(tags, "OffsetTimeOriginal"), "%z"), ("", "")):
             with suppress(ValueError):
-                time = datetime.strptime(_text(tags, name) + zone, f"%Y:%m:%d %H:%M:%S{code}")
-                fraction = number(f"0.{_text(tags, 'SubsecTimeOriginal')}") or 0
+                time = datetime.strptime(tag_text(tags, name) + zone, f"%Y:%m:%d %H:%M:%S{code}")
+                fraction = number(f"0.{tag_text(tags, 'SubsecTimeOriginal')}") or 0
                 return time + timedelta(seconds=fraction % 1)
     return None
 
@@ -190,34 +130,36 @@ def _factory_calibration(tags: Tags, size: Size) -> CameraCalibration | None:
     """DJI's, which is for the full-size picture, and only while its distortion is still there."""
     with suppress(ValueError, UserError):
         fx, fy, dx, dy, *distortion = map(
-            float, _text(tags, "DewarpData").split(";")[-1].split(",")
+            float, tag_text(tags, "DewarpData").split(";")[-1].split(",")
         )
-        centre = [_number(tags, f"CalibratedOpticalCenter{axis}") for axis in "XY"]
-        width = _number(tags, "ExifImageWidth", "PixelXDimension") or size[0]
+        centre = [tag_number(tags, f"CalibratedOpticalCenter{axis}") for axis in "XY"]
+        width = tag_number(tags, "ExifImageWidth", "PixelXDimension") or size[0]
         # A tool that resizes may rewrite EXIF's size, but leaves the optical centre.
         if centre[0] and abs(2 * centre[0] / width - 1) > 0.05:
             width = 2 * centre[0]
         full = round(width), round(width * size[1] / size[0])
         matrix = fx, 0, (full[0] - 1) / 2 + dx, 0, fy, (full[1] - 1) / 2 + dy, 0, 0, 1
-        if not _number(tags, "DewarpFlag") and size[0] >= size[1]:
+        if not tag_number(tags, "DewarpFlag") and size[0] >= size[1]:
             return CameraCalibration.of(full, matrix, "plumb_bob", distortion).for_frames(size)
     return None
 
 
 def _sensor_calibration(tags: Tags, size: Size) -> CameraCalibration | None:
     """From the focal length and the size of a pixel, for a photo without the 35 mm equivalent."""
-    focal, per_unit = _number(tags, "FocalLength"), _number(tags, "FocalPlaneXResolution")
-    unit_mm = _MM_PER_UNIT.get(int(_number(tags, "FocalPlaneResolutionUnit") or 2))
+    focal, per_unit = tag_number(tags, "FocalLength"), tag_number(tags, "FocalPlaneXResolution")
+    unit_mm = _MM_PER_UNIT.get(int(tag_number(tags, "FocalPlaneResolutionUnit") or 2))
     if _focal_length_35mm(tags) or not (focal and per_unit and unit_mm):
         return None
-    full = max(_number(tags, f"ExifImage{side}") or 0 for side in ("Width", "Height")) or max(size)
+    full = max(tag_number(tags, f"ExifImage{side}") or 0 for side in ("Width", "Height")) or max(
+        size
+    )
     pixels = focal * per_unit / unit_mm * max(size) / full
     fov_deg = math.degrees(2 * math.atan2(size[0] / 2, pixels))
     return CameraCalibration.from_fov(size, fov_deg) if 1 < fov_deg < 150 else None
 
 
 def _focal_length_35mm(tags: Tags) -> float | None:
-    focal = _number(tags, "FocalLengthIn35mmFilm") or 0
+    focal = tag_number(tags, "FocalLengthIn35mmFilm") or 0
     # Phones include their digital zoom in it, and drones don't.
-    zoom = (_number(tags, "DigitalZoomRatio") or 1) if "RelativeAltitude" in tags else 1
+    zoom = (tag_number(tags, "DigitalZoomRatio") or 1) if "RelativeAltitude" in tags else 1
     return focal * max(zoom, 1) if focal >= 5 else None

@@ -51,6 +51,7 @@ def record_series(
             notes.append(f"no coverage, since {why_not}")
         elif pose.view and not pose.lacks and not (footage.fps and at - looked_at < _LOOK_PERIOD_S):
             looked_at = at
+            notes += [f"for the coverage, {scan.looks.assumption}"] if scan.looks.assumption else []
             with np.errstate(all="ignore"):
                 coverage.record(pose.view, pose.camera, (0, 0, *scan.size), scan.looks)
         for note in notes:

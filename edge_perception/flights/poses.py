@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from edge_perception.errors import UserError
 from edge_perception.flights.options import FlightOptions
-from edge_perception.flights.telemetry import Size, Telemetry, lens_of
+from edge_perception.flights.telemetry import GPS_ERROR_M, Size, Telemetry, lens_of
 from edge_perception.imaging.camera import CameraCalibration, rotation_from_angles
 from edge_perception.mapping.navigation import Viewpoint
 from edge_perception.mapping.plane import Place
@@ -17,7 +17,7 @@ from edge_perception.mapping.terrain.recorded import FlightHeights, tie_heights
 STRAIGHT_DOWN = 90.0
 _ASSUMED_HEIGHT_M, _ASSUMED_FOCAL_MM, _MIN_HEIGHT_M = 50.0, 24.0, 1.0
 # Standard deviations, of what a file does state.
-_GPS_ERROR_M, _GIMBAL_ERROR, _COMPASS_ERROR = 2.5, math.radians(1), math.radians(3)
+_GIMBAL_ERROR, _COMPASS_ERROR = math.radians(1), math.radians(3)
 _MIN_HEIGHT_ERROR_M, _FLAT_GROUND_ERROR = 1.0, 0.05  # the second is a share of the height
 
 
@@ -75,7 +75,7 @@ class TaggedCamera:
             90 - (heading or 0),
         )
         height = math.nan if telemetry.height is None else telemetry.height
-        errors = telemetry.position_error_m or _GPS_ERROR_M, _GIMBAL_ERROR, _MIN_HEIGHT_ERROR_M
+        errors = telemetry.position_error_m or GPS_ERROR_M, _GIMBAL_ERROR, _MIN_HEIGHT_ERROR_M
         view = Viewpoint(*telemetry.place, height, rotation, *errors)
         if self._tie:
             view = self._tie.on_terrain(view, _or_nan(telemetry.altitude))

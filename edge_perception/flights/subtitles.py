@@ -10,7 +10,13 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from edge_perception.errors import UserError
-from edge_perception.flights.telemetry import Telemetry, checked_place, checked_time, number
+from edge_perception.flights.telemetry import (
+    GPS_ERROR_M,
+    Telemetry,
+    checked_place,
+    checked_time,
+    number,
+)
 from edge_perception.mapping.plane import Place, Plane
 from edge_perception.system.files import read_text
 
@@ -25,7 +31,7 @@ _ANGLES = re.compile(rf"([FG])\.PRY\s*\({_NUMBER}\D*?,\s*{_NUMBER}\D*?,\s*{_NUMB
 _STEP_S = 0.09  # subtitles come with every frame, and positions at most ten times a second
 _MAX_GAP_S = 2.0
 _NEARBY_DEG = 0.5
-_GPS_ERROR_M, _METRES_PER_DEGREE = 2.5, 111_195
+_METRES_PER_DEGREE = 111_195
 
 
 class Subtitles:
@@ -45,7 +51,7 @@ class Subtitles:
         # Older drones write four decimals, which is a step of 11 m.
         places = [degrees for each in self.samples for degrees in each.place or ()]
         decimals = next((n for n in range(3, 7) if all(round(x, n) == x for x in places)), 7)
-        self._error_m = math.hypot(_GPS_ERROR_M, _METRES_PER_DEGREE / 10**decimals / 3)
+        self._error_m = math.hypot(GPS_ERROR_M, _METRES_PER_DEGREE / 10**decimals / 3)
 
     def at(self, time_s: float) -> Telemetry:
         """Interpolates. The result is empty where there is no subtitle with a position."""

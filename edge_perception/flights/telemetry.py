@@ -8,6 +8,7 @@ from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.mapping.plane import Place
 
 Size = tuple[int, int]
+GPS_ERROR_M = 2.5  # a standard deviation, where a file states none
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _WIDESCREEN, _SENSOR_SHAPE = 1.6, 4 / 3
 

@@ -71,6 +71,17 @@ def test_a_resumed_video_gives_what_an_unbroken_run_does(spotter, tmp_path):
     assert resumed == new
 
 
+def test_rounded_positions_are_not_taken_for_another_height(spotter, tmp_path):
+    cameras = [pass_at(seconds / 2) for seconds in TIMES]
+    video = write_video(tmp_path / "a.mp4", cameras)
+    texts = ("GPS({:.4f},{:.4f},16) BAROMETER:25.0".format(*each.place) for each in cameras)
+    write_subtitles(tmp_path / "a.srt", texts)
+    options = {"gps_order": "lat,lon", "camera_pitch": 90, "heading": 90, "fov": FOV}
+    result = search(video, tmp_path / "out", spotter, **options)
+    only_target(result, within_m=6)
+    assert not any("treetops" in line for line in result.warnings)
+
+
 def test_a_video_alone_gives_a_candidate_without_a_position(spotter, video, tmp_path):
     result = search(video, tmp_path, spotter)
     assert [each.has_position for each in result.mission.candidates] == [False]
