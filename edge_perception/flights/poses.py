@@ -55,10 +55,12 @@ class TaggedCamera:
     """Makes the poses of one flight's pictures from their telemetry."""
 
     def __init__(self, flight: list[Telemetry], options: FlightOptions) -> None:
-        """Raises UserError if there is terrain, and the flight lies outside it."""
-        self._options = options
-        self._tie = _tie_to_terrain([each for each in flight if each.place], options)
-        self.remark = self._tie.explanation if self._tie else ""
+        self._options, self._tie = options, None
+        try:
+            self._tie = _tie_to_terrain([each for each in flight if each.place], options)
+            self.remark = self._tie.explanation if self._tie else ""
+        except UserError as error:  # a card may hold flights from elsewhere too
+            self.remark = f"the ground is taken to be flat: {error}"
 
     def pose(self, telemetry: Telemetry, size: Size) -> CameraPose:
         options = self._options

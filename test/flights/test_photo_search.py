@@ -143,6 +143,8 @@ def test_terrain_is_tied_at_the_take_off_point(spotter, tmp_path):
     options = {"terrain": Terrain(tmp_path / "dem.tif"), "take_off": (ORIGIN[0], ORIGIN[1] - 0.008)}
     target = only_target(search(photo, tmp_path / "out", spotter, **options), within_m=0.3)
     assert target.elevation == pytest.approx(500, abs=0.5)
+    elsewhere = write_photo(tmp_path / "b.jpg", Camera(), place=(10, 20))
+    assert said(search(elsewhere, tmp_path / "flat", spotter, **options), "taken to be flat")
 
 
 def test_decisions_outlast_more_photos_and_are_kept_after_other_options(spotter, tmp_path):
