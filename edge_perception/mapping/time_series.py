@@ -38,7 +38,8 @@ class TimeSeries:
         if not self.is_plausible(values):
             self.problem = "has values that can't be right"
             return
-        if self._stamps and stamp < self._stamps[-1] - _TIME_JUMP_S:
+        is_whole_log = math.isinf(self._history_s)  # where it is only a late message
+        if self._stamps and stamp < self._stamps[-1] - _TIME_JUMP_S and not is_whole_log:
             self._stamps, self._values = [], []
         place, self.problem = bisect.bisect(self._stamps, stamp), ""
         self._stamps.insert(place, stamp)

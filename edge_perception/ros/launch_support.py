@@ -18,6 +18,9 @@ MEMBER_PARAMETERS = {
     "mesh_peers": "Addresses of other members, with commas, for a radio without multicast.",
     "mesh_interface": "The radio's interface. By default all are used.",
     "metrics_address": "Where Prometheus can scrape: PORT or HOST:PORT. The default is nowhere.",
+    "metrics_certificate": "A PEM file, to serve metrics over HTTPS.",
+    "metrics_key": "That certificate's private key, if it is in a file of its own.",
+    "metrics_client_ca": "A PEM file of the authorities that may sign a scraper's certificate.",
 }
 PROCESS_ARGUMENTS = {
     "namespace": ("", "The namespace of its nodes."),

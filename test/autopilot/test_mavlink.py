@@ -32,7 +32,7 @@ class Log:
     """Hands messages to a reader. The autopilot booted at 1000 s on our clock."""
 
     def __init__(self, **options):
-        self.vehicle = Vehicle()
+        self.vehicle = Vehicle(history_s=math.inf)
         self._reader = MavlinkReader(VehicleInputs(self.vehicle), **options)
 
     def add(self, *messages, at=1010.0, **sender):
@@ -65,6 +65,14 @@ def test_a_late_attitude_gets_its_own_time_and_the_position_of_that_time():
     assert (stamp, *pose[:3]) == pytest.approx((1010.2, 0, 2, 60))
     assert axis(pose[3:]) == pytest.approx((0, math.sqrt(0.75), -0.5))
     assert log.vehicle.altitudes.at(1010, 1)[0] == [548]
+
+
+def test_a_message_out_of_order_is_no_reboot_and_costs_a_log_nothing():
+    log = Log()
+    for at in (1010, 1011, 1012, 1013):
+        log.hover(at)
+    log.add(mav.position(11_500), mav.attitude(11_500), at=1013.1)
+    assert [log.vehicle.poses.gap(at) for at in (1010, 1011.5, 1013)] == [0, 0, 0]
 
 
 @pytest.mark.parametrize(
