@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from edge_perception.msg import LocalPositionArray, SearchStatus, TargetArray
-from edge_perception.srv import ReviewTarget
+from edge_perception.srv import NoteTarget, ReviewTarget
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import OccupancyGrid
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -89,9 +89,11 @@ def test_a_search_from_the_operators_area_to_a_low_battery(rig, spotter, tmp_pat
     assert (position.x, position.y, position.z) == pytest.approx((304.2, -200, -1), abs=0.3)
     assert "no search area" in newest(rig, "search_status", lambda s: "area" in s.reason).reason
 
-    refusal = rig.call(ReviewTarget, "confirm_target", id="nobody")
-    assert (refusal.success, "no target 'nobody'" in refusal.message) == (False, True)
+    for service in ("confirm_target", "mark_unsure", "undo_decision"):
+        refusal = rig.call(ReviewTarget, service, id="nobody")
+        assert (refusal.success, "no target 'nobody'" in refusal.message) == (False, True)
     assert rig.call(ReviewTarget, "confirm_target", id=person.id).success
+    assert rig.call(NoteTarget, "note_target", id=person.id, text="a red jacket").success
     newest(rig, "/base/targets", lambda m: [t.status for t in m.targets] == ["confirmed"])
     assert rig.call(ReviewTarget, "/base/look_again", id=person.id).success
     assert newest(rig, "search_status", lambda s: s.state == "closer_look").height_m == 15
