@@ -1,7 +1,4 @@
-"""Checks running drones, from what their nodes say on /diagnostics.
-
-A value `input.NAME` begins with "ok" or "unused". Anything else is a problem, with its fix.
-"""
+"""Checks running drones, from what their nodes say on /diagnostics."""
 
 import re
 from collections import defaultdict
@@ -9,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from edge_perception.checks.finding import FAIL, NOTE, OK, WARN, Finding
+from edge_perception.checks.finding import FAIL, OK, WARN, Finding
+from edge_perception.checks.inputs import check_inputs, check_positions
 from edge_perception.system.camera_health import about_camera
 from edge_perception.system.health import Health
 
@@ -28,8 +26,12 @@ _SUMMARIES = {  # of a node that has these values
     "camera_preprocessor": "{size} from {input}",
     "detector": "{model} takes {model_ms} ms on {backend} {precision}",
     "peer_exchange": "mission {mission}, with {targets} targets",
-    "offload_selector": "{drone_id} on domain {mesh_domain_id}, members {members}, server {server}",
+    "offload_selector": "{drone_id} on domain {mesh_domain_id}; members, with itself: {members}",
 }
+# What follows from a missing input, and is left out when that is named.
+_KNOCK_ON = re.compile(
+    r"(no detections: no frames|no positions: .*(no message|no detections|have stopped))$"
+)
 _FIND_FIX = (
     "start it, and give this shell its ROS_DOMAIN_ID and RMW_IMPLEMENTATION. "
     "If its network address has changed since it started, restart it"
@@ -77,31 +79,26 @@ def _check_drone(parts: dict[_Part, list[Health]]) -> Iterator[Finding]:
         if not any(part.node in nodes for part in parts):
             fix = "read its log for why it has ended, or start both with `ros2 launch`"
             yield Finding(FAIL, process, f"this process isn't running: {fix}")
+    findings = list(_check_parts(parts))
+    causes = [each for each in findings if not (each.level == FAIL and _KNOCK_ON.search(each.text))]
+    yield from causes if any(each.level == FAIL for each in causes) else findings
+
+
+def _check_parts(parts: dict[_Part, list[Health]]) -> Iterator[Finding]:
     said: list[str] = []
     order = list(_SUBJECTS)
     # Cameras come before their node, whose message repeats theirs.
     for part in sorted(parts, key=lambda part: (order.index(part.node), not part.camera)):
-        reports = parts[part]
-        for level, subject, text in _check_inputs(reports[-1]):
-            said += [about_camera(part.camera, text), text] if level == FAIL else []
-            yield Finding(level, subject, about_camera(part.camera, text))
-        for level, subject, text in _check_node(part.node, reports, said):
-            said += [about_camera(part.camera, text)] if level != OK else []
-            yield Finding(level, subject, about_camera(part.camera, text))
-
-
-def _check_inputs(health: Health) -> Iterator[Finding]:
-    for key, value in health.values.items():
-        if key.startswith("input."):
-            state, _, detail = str(value).partition(": ")
-            level = {"ok": OK, "unused": NOTE}.get(state, FAIL)
-            text = (detail or state) if level == OK else str(value)
-            yield Finding(level, key.removeprefix("input."), text)
-    if positions := str(health.values.get("positions", "")):
-        if positions == "ok":
-            yield Finding(OK, "positions", "what it detects is put on the map")
-        else:
-            yield Finding(FAIL, "positions", positions)
+        values = parts[part][-1].values
+        findings = list(check_inputs(values))
+        reasons = [each.text for each in findings]
+        if positions := str(values.get("positions", "")):
+            findings.append(check_positions(positions))
+            reasons.append(positions)
+        findings += _check_node(part.node, parts[part], [*said, *reasons])
+        said += [about_camera(part.camera, each.text) for each in findings]
+        said += [about_camera(part.camera, parts[part][-1].warning)]
+        yield from (each._replace(text=about_camera(part.camera, each.text)) for each in findings)
 
 
 def _check_node(node: str, reports: list[Health], said: list[str]) -> Iterator[Finding]:

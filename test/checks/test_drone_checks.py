@@ -1,6 +1,11 @@
 import pytest
 
 from edge_perception.checks.drone import DroneReports
+from edge_perception.checks.inputs import check_inputs, check_positions
+from edge_perception.mapping.mount_health import mount_health
+from edge_perception.mapping.navigation import Navigation
+from edge_perception.mapping.time_series import NoPositionError
+from edge_perception.parameters.mapping import LocationSettings, MountSettings
 from edge_perception.system.health import Health
 
 NO_GIMBAL = "no gimbal orientation: check that the gimbal reports; or set gimbal"
@@ -64,3 +69,32 @@ def test_a_missing_process_or_drone():
     assert [subject for _, subject, _ in problems(onboard)] == ["mesh"]
     assert problems(HEALTHY, namespace="/")[0][2] == "none is in /; there are: /scout"
     assert "ROS_DOMAIN_ID" in problems()[0][2]
+
+
+def test_what_follows_from_a_missing_input_is_left_out():
+    knock_on = {"detector": Health({}, warning="no detections: no frames")}
+    camera = {"camera_preprocessor": Health({}, "no frames from /image_raw: start the camera")}
+    assert [subject for _, subject, _ in problems(HEALTHY | knock_on)] == ["detector"]
+    assert [subject for _, subject, _ in problems(HEALTHY | knock_on | camera)] == ["camera"]
+
+
+@pytest.mark.parametrize(
+    ("height", "frame_stamp", "level", "words"),
+    [
+        (0.1, 100, "ok", "after take-off"),
+        (-40, 100, "FAIL", "ground_z"),
+        (30, 137, "FAIL", "one clock"),
+    ],
+)
+def test_a_drone_on_the_ground_is_ready_unless_its_height_or_clock_is_wrong(
+    height, frame_stamp, level, words
+):
+    navigation = Navigation(LocationSettings(), MountSettings())
+    navigation.vehicle.poses.add(100, 0, 0, height, 0, 0, 0, 1)
+    navigation.vehicle.fixes.add(100, 46.5, 8, 1)
+    with pytest.raises(NoPositionError) as error:
+        navigation.viewpoint(frame_stamp)
+    finding = check_positions(f"no positions: {error.value}")
+    assert (finding.level, words in finding.text) == (level, True)
+    mount, _ = check_inputs(mount_health(navigation, 100).values)
+    assert (mount.level, "camera_pitch_deg" in mount.text) == ("warn", True)
