@@ -21,7 +21,7 @@ from edge_perception.console.state import whole_state
 from edge_perception.console.watcher import MissionWatcher
 from edge_perception.errors import UserError
 from edge_perception.mapping.entries import MAX_TEXT, Key
-from edge_perception.mapping.export import FORMATS
+from edge_perception.mapping.export import FORMATS, MissionExport
 from edge_perception.mapping.pictures import subject_of
 from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.planning.area_files import read_area
@@ -29,6 +29,12 @@ from edge_perception.mapping.stored_missions import list_missions
 from edge_perception.mapping.wide_pictures import read_wide_picture
 
 _COMPRESS_ABOVE_BYTES = 2000
+
+
+class _ExportOptions(msgspec.Struct, forbid_unknown_fields=True):
+    everything: bool = False
+    height_m: float = MissionExport._field_defaults["height_m"]
+    spacing_m: float = MissionExport._field_defaults["spacing_m"]
 
 
 class MissionRoutes:
@@ -60,6 +66,7 @@ class MissionRoutes:
             "may_change": self._access.has_token(request),
             "basemap": self._basemap.info._asdict() if self._basemap else None,
             "exports": [(suffix[1:], f.title, f.purpose) for suffix, f in FORMATS.items()],
+            "export_options": _ExportOptions(),
             "max_text_length": MAX_TEXT,
         }
         return _json(setup)
@@ -96,8 +103,10 @@ class MissionRoutes:
     async def _export(self, request: web.Request) -> web.Response:
         if not (format_ := FORMATS.get(suffix := f".{request.match_info['name']}")):
             raise web.HTTPNotFound
+        options = msgspec.convert(dict(request.query), _ExportOptions, strict=False)
         async with self._slow_work:
             contents = await self._watcher.on_host(self._host.contents)
+            contents = contents._replace(**msgspec.structs.asdict(options))
             body = await asyncio.to_thread(format_.write, contents)
         words = re.findall(r"\w+", f"mission {contents.mission.number} {contents.mission.name}")
         disposition = f"attachment; filename*=UTF-8''{quote('-'.join(words)[:60])}{suffix}"

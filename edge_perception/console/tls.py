@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from edge_perception.errors import UserError
 from edge_perception.system.files import data_folder, written_atomically
+from edge_perception.system.tls import server_context
 
 _VALID_FOR = timedelta(days=3650)
 
@@ -27,14 +28,7 @@ def tls_context(certificate: str, key: str) -> tuple[ssl.SSLContext | None, str]
             raise UserError("the console has a private key, but no certificate to go with it")
         return None, ""
     path = _own_certificate() if choice == "auto" else Path(certificate).expanduser()
-    key_path = Path(key).expanduser() if key else path
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(path, key_path, password="")  # else OpenSSL would wait for one
-    except OSError as error:
-        wanted = "a PEM certificate and its private key, without a password"
-        files = " and ".join(map(str, dict.fromkeys([path, key_path])))
-        raise UserError(f"{files} must hold {wanted}: {error.strerror}") from None
+    context = server_context(path, key)
     if choice != "auto":
         return context, ""
     own = x509.load_pem_x509_certificate(path.read_bytes())

@@ -101,6 +101,9 @@ def test_an_area_tracks_and_every_export_belong_to_their_mission(spotter):
         for suffix in FORMATS:
             status, headers, _ = console.fetch(f"exports/{suffix[1:]}")
             assert (status, headers.get_filename()) == (200, f"mission-1-Åsen-2{suffix}")
+        plan = console.get("exports/plan?height_m=75")
+        assert plan["mission"]["items"][0]["Altitude"] == 75
+        assert console.fetch("exports/plan?height_m=nan")[0] == 400
         assert console.command("start-new", name="next")[0] == 200
         changes = console.get("api/changes")
         assert (changes["general"]["area"], changes["tracks"]) == ([], {})

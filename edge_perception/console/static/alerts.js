@@ -6,19 +6,25 @@ import { counted } from "./words.js";
 
 export const STRONG_RANK = 0.6;
 const TONES_HZ = { candidate: [880, 1175, 1568], loss: [440, 311, 440, 311] };
-const TONE_S = 0.14, MIN_PAUSE_S = 2;
+const TONE_S = 0.14;
+const MIN_PAUSE_S = 2;
 const audio = new AudioContext();
 const playedAt = {};
-let announced = new Set(), silentDrones = new Set(), waiting = [];
+let announced = new Set();
+let silentDrones = new Set();
+let waiting = [];
 
 const isMuted = () => localStorage.isMuted === "true";
 const isStrong = (candidate) => candidate.status === "candidate" && candidate.rank >= STRONG_RANK;
 
 function play(kind) {
-  if (isMuted() || audio.state !== "running" || audio.currentTime - playedAt[kind] < MIN_PAUSE_S) return;
+  if (isMuted() || audio.state !== "running" || audio.currentTime - playedAt[kind] < MIN_PAUSE_S) {
+    return;
+  }
   playedAt[kind] = audio.currentTime;
   TONES_HZ[kind].forEach((frequency, n) => {
-    const tone = new OscillatorNode(audio, { frequency, type: "triangle" }), start = audio.currentTime + n * TONE_S;
+    const tone = new OscillatorNode(audio, { frequency, type: "triangle" });
+    const start = audio.currentTime + n * TONE_S;
     tone.connect(new GainNode(audio, { gain: 0.5 })).connect(audio.destination);
     tone.start(start);
     tone.stop(start + TONE_S * 0.85);
@@ -45,7 +51,12 @@ export function goToArrival() {
 }
 
 function showArrivals() {
-  waiting = waiting.filter((id) => id !== review.selected?.id && model.candidates.has(id) && statusOf(model.candidates.get(id)) === "candidate");
+  waiting = waiting.filter(
+    (id) =>
+      id !== review.selected?.id &&
+      model.candidates.has(id) &&
+      statusOf(model.candidates.get(id)) === "candidate",
+  );
   waiting.sort((a, b) => model.candidates.get(b).rank - model.candidates.get(a).rank);
   byId("arrival").hidden = !waiting.length;
   setText(byId("arrival-text"), counted(waiting.length, "strong new candidate"));
@@ -53,9 +64,13 @@ function showArrivals() {
 
 function noticeChanges(changes) {
   if (changes.isNewMission) [announced, waiting] = [new Set(), []];
-  const fresh = Object.values(changes.candidates).filter((each) => each && isStrong(each) && !announced.has(each.id));
+  const fresh = Object.values(changes.candidates).filter(
+    (each) => each && isStrong(each) && !announced.has(each.id),
+  );
   fresh.forEach(({ id }) => announced.add(id));
-  const silent = [...model.drones.values()].filter((drone) => drone.is_silent).map((drone) => drone.name);
+  const silent = [...model.drones.values()]
+    .filter((drone) => drone.is_silent)
+    .map((drone) => drone.name);
   if (!changes.isNewMission && model.setup.is_live) {
     waiting.push(...fresh.map(({ id }) => id));
     if (fresh.length) play("candidate");

@@ -8,7 +8,8 @@ import { command } from "./station.js";
 import { ensureUnlocked } from "./token.js";
 import { hectares } from "./words.js";
 
-const METRES_PER_DEGREE = 111195, CORNER_PIXELS = 26;
+const METRES_PER_DEGREE = 111195;
+const CORNER_PIXELS = 26;
 const corners = []; // markers
 const outline = L.polygon([], { interactive: false, dashArray: "8 6", fillOpacity: 0.12 });
 
@@ -33,7 +34,11 @@ export function removeCorner() {
 }
 
 export function finishDrawing() {
-  if (corners.length >= 3) send("area", { corners: corners.map((corner) => corner.getLatLng().wrap()).map(({ lat, lng }) => [lat, lng]) });
+  if (corners.length >= 3) {
+    send("area", {
+      corners: corners.map((corner) => corner.getLatLng().wrap()).map(({ lat, lng }) => [lat, lng]),
+    });
+  }
 }
 
 async function send(name, area) {
@@ -41,7 +46,11 @@ async function send(name, area) {
     await command(name, area);
     endDrawing();
     showAll();
-    say(model.setup.is_live ? "The drones are being given this area to search." : "The area is stored.");
+    say(
+      model.setup.is_live
+        ? "The drones are being given this area to search."
+        : "The area is stored.",
+    );
   } catch (error) {
     sayFailure(`The area wasn't taken: ${error.message}.`);
   }
@@ -57,13 +66,19 @@ function setDrawing(isOn) {
 function addCorner({ latlng }) {
   if (!isDrawing()) return;
   const icon = L.divIcon({ className: "corner", iconSize: [CORNER_PIXELS, CORNER_PIXELS] });
-  corners.push(L.marker(latlng, { icon, draggable: true, keyboard: false }).on("drag", showOutline).addTo(map));
+  corners.push(
+    L.marker(latlng, { icon, draggable: true, keyboard: false }).on("drag", showOutline).addTo(map),
+  );
   showOutline();
 }
 
 /** By the shoelace formula, which is near enough for a hint. */
 function squareMetres(ring) {
-  const twice = ring.reduce((sum, a, n) => sum + (a.lng - ring.at(n - 1).lng) * (a.lat + ring.at(n - 1).lat - 2 * ring[0].lat), 0);
+  const twice = ring.reduce(
+    (sum, a, n) =>
+      sum + (a.lng - ring.at(n - 1).lng) * (a.lat + ring.at(n - 1).lat - 2 * ring[0].lat),
+    0,
+  );
   return (Math.abs(twice) / 2) * METRES_PER_DEGREE ** 2 * Math.cos((ring[0].lat * Math.PI) / 180);
 }
 
@@ -71,7 +86,10 @@ function showOutline() {
   const ring = corners.map((corner) => corner.getLatLng());
   const replaces = model.general.area?.length ? ", in place of the present area" : "";
   outline.setLatLngs(ring);
-  setText(byId("drawing-hint"), ring.length < 3 ? "Tap each corner of the area." : `${hectares(squareMetres(ring))}${replaces}`);
+  setText(
+    byId("drawing-hint"),
+    ring.length < 3 ? "Tap each corner of the area." : `${hectares(squareMetres(ring))}${replaces}`,
+  );
   setText(byId("finish-area"), model.setup?.is_live ? "Start search" : "Set area");
   byId("finish-area").disabled = ring.length < 3;
   byId("remove-corner").disabled = !ring.length;

@@ -3,7 +3,8 @@ import { oncePerFrame } from "./dom.js";
 import * as L from "./leaflet/leaflet-src.esm.js";
 
 const MARGIN = 0.12; // of the map's size, drawn on each side so that a drag shows no edge at once
-const EQUATOR_M = 40075017, MAX_PIXEL_RATIO = 2;
+const EQUATOR_M = 40075017;
+const MAX_PIXEL_RATIO = 2;
 const projected = new WeakMap(); // by place: pixels at zoom 0
 
 /** Its drawing functions get a context, and a view: see `viewOf`. */
@@ -18,11 +19,16 @@ export class CanvasOverlay {
     let isZooming = false;
     const drawSoon = oncePerFrame(() => {
       if (isZooming) return;
-      const margin = map.getSize().multiplyBy(MARGIN).round(), pixels = map.getPixelBounds();
+      const margin = map.getSize().multiplyBy(MARGIN).round();
+      const pixels = map.getPixelBounds();
       const [low, high] = [pixels.min.subtract(margin), pixels.max.add(margin)];
-      const view = (this.#view = viewOf(map, low, high)), ratio = Math.min(Math.ceil(devicePixelRatio), MAX_PIXEL_RATIO);
+      const view = (this.#view = viewOf(map, low, high));
+      const ratio = Math.min(Math.ceil(devicePixelRatio), MAX_PIXEL_RATIO);
       layer.setBounds(L.latLngBounds(map.unproject(low), map.unproject(high)));
-      Object.assign(this.#context.canvas, { width: view.width * ratio, height: view.height * ratio });
+      Object.assign(this.#context.canvas, {
+        width: view.width * ratio,
+        height: view.height * ratio,
+      });
       this.#context.scale(ratio, ratio);
       this.amend(draw);
     });
@@ -45,7 +51,9 @@ export class CanvasOverlay {
 }
 
 function viewOf(map, low, high) {
-  const scale = 2 ** map.getZoom(), world = 256 * scale, middle = (low.x + high.x) / 2;
+  const scale = 2 ** map.getZoom();
+  const world = 256 * scale;
+  const middle = (low.x + high.x) / 2;
   return {
     width: high.x - low.x,
     height: high.y - low.y,
@@ -61,6 +69,9 @@ function viewOf(map, low, high) {
 
 /** Adds a line through places to the context's path, without the steps that are too small to see. */
 export function trace(context, view, places) {
-  const points = L.LineUtil.simplify(places.map((place) => L.point(view.toPixels(place))), 0.5);
+  const points = L.LineUtil.simplify(
+    places.map((place) => L.point(view.toPixels(place))),
+    0.5,
+  );
   points.forEach(({ x, y }, n) => (n ? context.lineTo(x, y) : context.moveTo(x, y)));
 }

@@ -5,16 +5,21 @@ import * as L from "./leaflet/leaflet-src.esm.js";
 import { latLngOf, map } from "./map.js";
 import { model, on } from "./model.js";
 
-const SEARCHED_RGB = [0, 110, 230], MIN_ALPHA = 25, ALPHA_PER_PERCENT = 0.75;
+const SEARCHED_RGB = [0, 110, 230];
+const MIN_ALPHA = 25;
+const ALPHA_PER_PERCENT = 0.75;
 const HATCH_PIXELS = 10;
 const pictures = new WeakMap(); // by block
 
 /** Two pictures in one: on the left the block's colours, and on the right where it has been seen. */
 function pictureOf(block) {
   if (pictures.has(block)) return pictures.get(block);
-  const cells = atob(block.cells), side = Math.sqrt(cells.length), pixels = new ImageData(2 * side, side);
+  const cells = atob(block.cells);
+  const side = Math.sqrt(cells.length);
+  const pixels = new ImageData(2 * side, side);
   for (let n = 0; n < cells.length; n++) {
-    const chance = cells.charCodeAt(n), at = 4 * (n + Math.floor(n / side) * side);
+    const chance = cells.charCodeAt(n);
+    const at = 4 * (n + Math.floor(n / side) * side);
     if (!chance) continue;
     pixels.data.set([...SEARCHED_RGB, MIN_ALPHA + ALPHA_PER_PERCENT * chance], at);
     pixels.data[at + 4 * side + 3] = 255;
@@ -38,8 +43,12 @@ function hatching(context) {
 
 /** Returns null if the block is out of sight. */
 function rectangleOf(block, view) {
-  const [[left, bottom], [right, top]] = block.corners.map((corner) => view.toPixels(corner).map(Math.round));
-  return right < 0 || bottom < 0 || left > view.width || top > view.height ? null : [left, top, right - left, bottom - top];
+  const [[left, bottom], [right, top]] = block.corners.map((corner) =>
+    view.toPixels(corner).map(Math.round),
+  );
+  return right < 0 || bottom < 0 || left > view.width || top > view.height
+    ? null
+    : [left, top, right - left, bottom - top];
 }
 
 /** Seen ground never becomes unseen, so a block needs to clear only the cells that it then fills. */
@@ -48,7 +57,8 @@ function drawBlocks(context, view, blocks) {
   for (const block of blocks) {
     const rectangle = rectangleOf(block, view);
     if (!rectangle) continue;
-    const picture = pictureOf(block), side = picture.height;
+    const picture = pictureOf(block);
+    const side = picture.height;
     context.globalCompositeOperation = "destination-out";
     context.drawImage(picture, side, 0, side, side, ...rectangle);
     context.globalCompositeOperation = "source-over";
@@ -65,10 +75,18 @@ function draw(context, view) {
 
 export function startCoverageLayer() {
   const overlay = new CanvasOverlay(map, "coverage", 300, draw);
-  const outline = L.polygon([], { color: cssValue("--ink"), weight: 3, fill: false, interactive: false }).addTo(map);
-  byId("show-coverage").onchange = ({ target }) => (map.getPane("coverage").hidden = !target.checked);
+  const outline = L.polygon([], {
+    color: cssValue("--ink"),
+    weight: 3,
+    fill: false,
+    interactive: false,
+  }).addTo(map);
+  byId("show-coverage").onchange = ({ target }) =>
+    (map.getPane("coverage").hidden = !target.checked);
   on("changes", ({ general, coverage }) => {
-    if (!general.area) return overlay.amend((context, view) => drawBlocks(context, view, Object.values(coverage)));
+    if (!general.area) {
+      return overlay.amend((context, view) => drawBlocks(context, view, Object.values(coverage)));
+    }
     outline.setLatLngs(general.area.map((ring) => ring.map(latLngOf)));
     overlay.redraw();
   });

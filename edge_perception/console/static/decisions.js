@@ -7,7 +7,6 @@ import { advanceAfter, asSeen, review, select } from "./selection.js";
 import { command } from "./station.js";
 import { ensureUnlocked } from "./token.js";
 
-const MIN_LOOK_MS = 250; // a press that comes sooner is a double tap, meant for the one before
 const BUTTONS = { confirm: "confirmed", unsure: "unsure", dismiss: "dismissed" };
 const history = []; // this operator's own changes, each with the command that was sent
 
@@ -23,16 +22,23 @@ const hasCandidate = () => review.selected !== null && !review.isGone;
 function track(sent, { id, what, done }) {
   const change = { id, what, sent };
   history.push(change);
-  sent.then(() => history.at(-1) === change && say(done), (error) => {
-    if (history.includes(change)) history.splice(history.indexOf(change), 1);
-    sayFailure(`Not stored: ${what} on ${id}, since ${error.message}.`, () => showCandidate(id));
-  }).finally(showButtons);
+  sent
+    .then(
+      () => history.at(-1) === change && say(done),
+      (error) => {
+        if (history.includes(change)) history.splice(history.indexOf(change), 1);
+        sayFailure(`Not stored: ${what} on ${id}, since ${error.message}.`, () =>
+          showCandidate(id),
+        );
+      },
+    )
+    .finally(showButtons);
   showButtons();
 }
 
 export function decide(status) {
   if (!hasCandidate() || !mayAct()) return;
-  if (performance.now() - review.selectedAt < MIN_LOOK_MS || !isPictureReady()) {
+  if (performance.now() < review.seenAt || !isPictureReady()) {
     return say("Not decided: this candidate had only just appeared.", "warning");
   }
   const { id, evidence, status: seenStatus } = asSeen();
@@ -44,7 +50,8 @@ export function decide(status) {
 export async function undo() {
   if (!history.length) return say("There is nothing to undo.");
   if (!mayAct()) return;
-  const change = history.pop(), { id, what } = change;
+  const change = history.pop();
+  const { id, what } = change;
   try {
     await command("undo", { action: (await change.sent).action });
     showCandidate(id);
@@ -68,7 +75,8 @@ export function lookAgain() {
 
 export function writeNote() {
   if (!hasCandidate() || !mayAct()) return;
-  const { id, note: before } = review.selected, field = byId("note-text");
+  const { id, note: before } = review.selected;
+  const field = byId("note-text");
   byId("note-title").textContent = `Note on ${id}`;
   field.maxLength = model.setup.max_text_length;
   field.value = before;
@@ -80,7 +88,9 @@ export function writeNote() {
 }
 
 function showButtons() {
-  for (const button of byId("actions").children) button.disabled = Boolean(model.lostSince) || !hasCandidate();
+  for (const button of byId("actions").children) {
+    button.disabled = Boolean(model.lostSince) || !hasCandidate();
+  }
   byId("look-again").disabled ||= !model.setup?.is_live || !review.selected.place;
   byId("undo").disabled = Boolean(model.lostSince) || !history.length;
 }

@@ -21,16 +21,26 @@ export function nextCoordinateFormat() {
   choice.onchange();
 }
 
-const isCloserLookAsked = ({ place }) => place && model.general.closer_looks.some((asked) => map.distance(asked, place) < SAME_PLACE_M);
+const isCloserLookAsked = ({ place }) =>
+  place && model.general.closer_looks.some((asked) => map.distance(asked, place) < SAME_PLACE_M);
 
 function flagsOf(candidate) {
-  const status = statusOf(candidate), isReturn = candidate.near_dismissed === candidate.id;
-  const elsewhere = status === "candidate" ? "It is a candidate again." : `Another operator has marked it as ${status}.`;
+  const status = statusOf(candidate);
+  const isReturn = candidate.near_dismissed === candidate.id;
+  const elsewhere =
+    status === "candidate"
+      ? "It is a candidate again."
+      : `Another operator has marked it as ${status}.`;
   return [
     review.isGone && ["warning", "It is no longer on the map."],
     wasDecidedElsewhere() && ["warning", elsewhere],
     candidate.note && ["note", candidate.note],
-    candidate.near_dismissed && ["", isReturn ? "There is new evidence since it was dismissed." : `Near ${candidate.near_dismissed}, which was dismissed.`],
+    candidate.near_dismissed && [
+      "",
+      isReturn
+        ? "There is new evidence since it was dismissed."
+        : `Near ${candidate.near_dismissed}, which was dismissed.`,
+    ],
     isCloserLookAsked(candidate) && ["", "A closer look has been asked for."],
   ].filter(Boolean);
 }
@@ -38,28 +48,47 @@ function flagsOf(candidate) {
 function factsOf(candidate) {
   const age = isInView(candidate) ? "In view now" : `${duration(ageOf(candidate.seen_at))} ago`;
   const isDecided = candidate.status !== "candidate" && candidate.decided_at > 0;
-  const opinion = candidate.opinion === null ? "" : `, second opinion ${percent(candidate.opinion)}`;
+  const opinion =
+    candidate.opinion === null ? "" : `, second opinion ${percent(candidate.opinion)}`;
   return {
-    "Evidence": `${counted(candidate.looks, candidate.brief ? "glimpse" : "sighting")}: ${candidate.label} ${percent(candidate.score)}${opinion}`,
+    Evidence: `${counted(candidate.looks, candidate.brief ? "glimpse" : "sighting")}: ${candidate.label} ${percent(candidate.score)}${opinion}`,
     "Last seen": model.setup.is_live ? age : dateAndTime(dateOf(candidate.seen_at)),
     "Seen by": candidate.seen_by.join(", "),
-    ...(isDecided && { [STATUS_NAMES[candidate.status]]: dateAndTime(new Date(candidate.decided_at * 1e3)) }),
+    ...(isDecided && {
+      [STATUS_NAMES[candidate.status]]: dateAndTime(new Date(candidate.decided_at * 1e3)),
+    }),
   };
 }
 
 function showPlace({ place, coordinates, uncertainty_m: uncertainty, elevation }) {
   const choice = byId("coordinate-format");
   if (place && !choice.length) {
-    choice.append(...Object.keys(coordinates).map((name) => new Option(name, name, false, name === localStorage.coordinateFormat)));
+    choice.append(
+      ...Object.keys(coordinates).map(
+        (name) => new Option(name, name, false, name === localStorage.coordinateFormat),
+      ),
+    );
   }
   choice.hidden = byId("copy").hidden = !place;
-  setText(byId("coordinates"), place ? coordinates[choice.value] ?? "None in this format here" : "Seen without a position");
-  setText(byId("uncertainty"), place ? `±${metres(uncertainty)}${elevation === null ? "" : `, at ${Math.round(elevation)} m`}` : "");
+  setText(
+    byId("coordinates"),
+    place ? (coordinates[choice.value] ?? "None in this format here") : "Seen without a position",
+  );
+  setText(
+    byId("uncertainty"),
+    place
+      ? `±${metres(uncertainty)}${elevation === null ? "" : `, at ${Math.round(elevation)} m`}`
+      : "",
+  );
 }
 
 function emptyText() {
-  if (model.candidates.size) return review.view === "candidate" ? "Every candidate has been reviewed." : "";
-  return model.setup.is_live ? "When a drone sees something, its picture appears here." : "This mission has no candidates.";
+  if (model.candidates.size) {
+    return review.view === "candidate" ? "Every candidate has been reviewed." : "";
+  }
+  return model.setup.is_live
+    ? "When a drone sees something, its picture appears here."
+    : "This mission has no candidates.";
 }
 
 function showDetails() {
@@ -71,8 +100,17 @@ function showDetails() {
   setText(byId("candidate-status"), STATUS_NAMES[statusOf(candidate)]);
   setText(byId("candidate-id"), candidate.id);
   setText(byId("candidate-rank"), `Rank ${rankOf(candidate)}`);
-  setChildren(byId("flags"), flagsOf(candidate).map(([className, text]) => element("li", { className }, text)));
-  setChildren(byId("facts"), Object.entries(factsOf(candidate)).flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));
+  setChildren(
+    byId("flags"),
+    flagsOf(candidate).map(([className, text]) => element("li", { className }, text)),
+  );
+  setChildren(
+    byId("facts"),
+    Object.entries(factsOf(candidate)).flatMap(([name, text]) => [
+      element("dt", {}, name),
+      element("dd", {}, text),
+    ]),
+  );
   showPlace(candidate);
 }
 

@@ -24,7 +24,8 @@ export function setChildren(parent, children) {
   while (parent.children.length > children.length) parent.lastChild.remove();
 }
 
-export const cssValue = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+export const cssValue = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 /** Returns a function that has `action` run once before the next paint, however often it is called. */
 export function oncePerFrame(action) {

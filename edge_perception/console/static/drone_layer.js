@@ -5,23 +5,37 @@ import * as L from "./leaflet/leaflet-src.esm.js";
 import { latLngOf, map } from "./map.js";
 import { hasChanged, model, on } from "./model.js";
 
-const NAME_WIDTH = 80, NAME_HEIGHT = 20; // in pixels, roughly
+const NAME_WIDTH = 80;
+const NAME_HEIGHT = 20; // in pixels, roughly
 const shown = new Map(); // by name: its marker, and the line to its goal
 
 function drawTracks(context, view, pieces) {
   const isFar = view.pixelsPerMetre < 1; // then bold lanes would hide the gaps between them
   context.canvas.style.opacity = isFar ? 0.3 : 0.85;
-  Object.assign(context, { strokeStyle: cssValue("--track"), lineWidth: isFar ? 1 : 2, lineJoin: "round" });
+  Object.assign(context, {
+    strokeStyle: cssValue("--track"),
+    lineWidth: isFar ? 1 : 2,
+    lineJoin: "round",
+  });
   for (const line of pieces.flat()) trace(context, view, line);
   context.stroke();
 }
 
 function newLayers({ name, place }) {
   // An element, since Leaflet would read a string as HTML.
-  const icon = L.divIcon({ html: element("span", {}, name), className: "drone-marker", iconSize: [16, 16] });
+  const icon = L.divIcon({
+    html: element("span", {}, name),
+    className: "drone-marker",
+    iconSize: [16, 16],
+  });
   return {
     marker: L.marker(latLngOf(place), { icon, interactive: false, keyboard: false }).addTo(map),
-    leg: L.polyline([], { color: cssValue("--track"), weight: 2, dashArray: "5 6", interactive: false }).addTo(map),
+    leg: L.polyline([], {
+      color: cssValue("--track"),
+      weight: 2,
+      dashArray: "5 6",
+      interactive: false,
+    }).addTo(map),
   };
 }
 
@@ -43,15 +57,21 @@ function showDrones() {
 
 /** A name gives way to any drone that it would cover, unless its own is in trouble. */
 function hideCrowdedNames() {
-  const markers = [...shown.values()].map(({ marker }) => [marker.getElement(), map.latLngToLayerPoint(marker.getLatLng())]);
+  const markers = [...shown.values()].map(({ marker }) => [
+    marker.getElement(),
+    map.latLngToLayerPoint(marker.getLatLng()),
+  ]);
   for (const [node, at] of markers) {
-    const covers = ([, other]) => other.x > at.x && other.x - at.x < NAME_WIDTH && Math.abs(other.y - at.y) < NAME_HEIGHT;
+    const covers = ([, other]) =>
+      other.x > at.x && other.x - at.x < NAME_WIDTH && Math.abs(other.y - at.y) < NAME_HEIGHT;
     node.classList.toggle("crowded", node.dataset.level !== "fault" && markers.some(covers));
   }
 }
 
 export function startDroneLayer() {
-  const tracks = new CanvasOverlay(map, "tracks", 350, (context, view) => drawTracks(context, view, [...model.tracks.values()]));
+  const tracks = new CanvasOverlay(map, "tracks", 350, (context, view) =>
+    drawTracks(context, view, [...model.tracks.values()]),
+  );
   byId("show-tracks").onchange = ({ target }) => (map.getPane("tracks").hidden = !target.checked);
   map.on("zoomend", hideCrowdedNames);
   on("changes", (changes) => {

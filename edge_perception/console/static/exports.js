@@ -10,7 +10,12 @@ async function download(button, name) {
   button.disabled = true;
   byId("exports-problem").textContent = "";
   try {
-    const reply = await request(`exports/${name}`, {}, TIMEOUT_MS);
+    const plan =
+      name === "plan"
+        ? { height_m: byId("plan-height").value, spacing_m: byId("plan-spacing").value }
+        : {};
+    const options = new URLSearchParams({ everything: byId("export-everything").checked, ...plan });
+    const reply = await request(`exports/${name}?${options}`, {}, TIMEOUT_MS);
     const file = decodeURIComponent(reply.headers.get("Content-Disposition").split("''")[1]);
     const link = element("a", { href: URL.createObjectURL(await reply.blob()), download: file });
     link.click();
@@ -22,12 +27,24 @@ async function download(button, name) {
 }
 
 function exportRow([name, title, purpose]) {
-  const button = element("button", { ariaLabel: `Download ${title}`, onclick: () => download(button, name) }, "Download");
-  return element("li", {}, element("div", {}, element("strong", {}, title), element("small", {}, purpose)), button);
+  const button = element(
+    "button",
+    { ariaLabel: `Download ${title}`, onclick: () => download(button, name) },
+    "Download",
+  );
+  return element(
+    "li",
+    {},
+    element("div", {}, element("strong", {}, title), element("small", {}, purpose)),
+    button,
+  );
 }
 
 export function openExports() {
-  byId("exports").replaceChildren(...(model.setup?.exports ?? []).map(exportRow));
+  if (!model.setup) return;
+  byId("exports").replaceChildren(...model.setup.exports.map(exportRow));
+  byId("plan-height").value ||= model.setup.export_options.height_m;
+  byId("plan-spacing").value ||= model.setup.export_options.spacing_m;
   byId("exports-problem").textContent = "";
   byId("exports-dialog").showModal();
 }

@@ -8,8 +8,12 @@ let hiddenNotices = [];
 
 /** Hiding them hides no later one. */
 function showNotices() {
-  const { notices } = model.general, hasNews = notices.some((text) => !hiddenNotices.includes(text));
-  setChildren(byId("notice-list"), notices.map((text) => element("li", {}, text)));
+  const { notices } = model.general;
+  const hasNews = notices.some((text) => !hiddenNotices.includes(text));
+  setChildren(
+    byId("notice-list"),
+    notices.map((text) => element("li", {}, text)),
+  );
   setText(byId("show-notices"), counted(notices.length, "warning"));
   byId("notices").hidden = !hasNews;
   byId("show-notices").hidden = hasNews || !notices.length;
@@ -28,27 +32,44 @@ function showMission() {
   if (progress.area_m2) {
     byId("progress-bar").value = progress.searched;
     // Rounded down, so that 100% means all of it.
-    setText(byId("progress-text"), `${Math.floor(progress.searched * 100)}% of ${hectares(progress.area_m2)} searched`);
+    setText(
+      byId("progress-text"),
+      `${Math.floor(progress.searched * 100)}% of ${hectares(progress.area_m2)} searched`,
+    );
     setText(byId("progress-detail"), `${percent(progress.chance)} mean chance of detection`);
   } else {
-    setText(byId("progress-text"), progress.seen_m2 ? `${hectares(progress.seen_m2)} searched` : "No ground searched");
-    setText(byId("progress-detail"), `No search area: draw one to ${model.setup.is_live ? "start the search" : "see its gaps"}`);
+    setText(
+      byId("progress-text"),
+      progress.seen_m2 ? `${hectares(progress.seen_m2)} searched` : "No ground searched",
+    );
+    setText(
+      byId("progress-detail"),
+      `No search area: draw one to ${model.setup.is_live ? "start the search" : "see its gaps"}`,
+    );
   }
 }
 
 function showConnection() {
-  const since = model.lostSince, isLive = model.setup?.is_live ?? true;
+  const since = model.lostSince;
+  const isLive = model.setup?.is_live ?? true;
   const lost = isLive ? "Station lost" : "Console stopped";
   document.body.classList.toggle("is-lost", Boolean(since));
   byId("lost").hidden = !since;
   byId("link").className = `badge ${since ? "fault" : isLive ? "ok" : ""}`;
   setText(byId("link"), since ? lost : !model.setup ? "" : isLive ? "Live" : "Stored mission");
   const waiting = review.counts.candidate ? `(${review.counts.candidate}) ` : "";
-  document.title = since ? lost.toUpperCase() : `${waiting}${model.general.mission?.name || "Search console"}`;
+  document.title = since
+    ? lost.toUpperCase()
+    : `${waiting}${model.general.mission?.name || "Search console"}`;
   if (!since) return;
-  const fix = isLive ? "Check the station and this device's network." : "Start edge-perception console again.";
+  const fix = isLive
+    ? "Check the station and this device's network."
+    : "Start edge-perception console again.";
   setText(byId("lost-title"), `${lost} ${duration((Date.now() - since) / 1e3)} ago`);
-  setText(byId("lost-detail"), `Everything here is as it was at ${clockTime(since)}, and nothing can be changed. ${fix} This page keeps trying.`);
+  setText(
+    byId("lost-detail"),
+    `Everything here is as it was at ${clockTime(since)}, and nothing can be changed. ${fix} This page keeps trying.`,
+  );
 }
 
 export function startHeader() {

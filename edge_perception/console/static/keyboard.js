@@ -1,6 +1,12 @@
 // The keys, and the help that lists them.
 import { goToArrival, toggleSound } from "./alerts.js";
-import { beginDrawing, endDrawing, finishDrawing, isDrawing, removeCorner } from "./area_drawing.js";
+import {
+  beginDrawing,
+  endDrawing,
+  finishDrawing,
+  isDrawing,
+  removeCorner,
+} from "./area_drawing.js";
 import { decide, lookAgain, undo, writeNote } from "./decisions.js";
 import { copyCoordinates, nextCoordinateFormat } from "./details.js";
 import { byId, element } from "./dom.js";
@@ -13,7 +19,9 @@ import { VIEWS } from "./queue.js";
 import { review, showView, step } from "./selection.js";
 
 const openHelp = () => byId("help-dialog").showModal();
-const viewKeys = Object.fromEntries(Object.keys(VIEWS).map((status, n) => [n + 1, () => showView(status)]));
+const viewKeys = Object.fromEntries(
+  Object.keys(VIEWS).map((status, n) => [n + 1, () => showView(status)]),
+);
 
 // Each line: the keys as the help shows them, what they do, and the action for each key.
 const KEYS = [
@@ -23,9 +31,21 @@ const KEYS = [
   ["L", "Ask a drone to look again", { l: lookAgain }],
   ["N", "Write a note", { n: writeNote }],
   ["Z", "Undo your last change", { z: undo }],
-  ["↓ ↑", "Next or previous candidate", { arrowdown: () => step(1), arrowup: () => step(-1), j: () => step(1), k: () => step(-1) }],
-  ["Home End", "Best or last candidate", { home: () => step(-Infinity), end: () => step(Infinity) }],
-  ["→ ←", "Its other pictures", { arrowright: () => stepPicture(1), arrowleft: () => stepPicture(-1) }],
+  [
+    "↓ ↑",
+    "Next or previous candidate",
+    { arrowdown: () => step(1), arrowup: () => step(-1), j: () => step(1), k: () => step(-1) },
+  ],
+  [
+    "Home End",
+    "Best or last candidate",
+    { home: () => step(-Infinity), end: () => step(Infinity) },
+  ],
+  [
+    "→ ←",
+    "Its other pictures",
+    { arrowright: () => stepPicture(1), arrowleft: () => stepPicture(-1) },
+  ],
   ["B", "Hide or show the box", { b: toggleBox }],
   ["V", "Enlarge the picture", { v: toggleEnlarged }],
   ["W", "Swap close-up and surroundings", { w: toggleCloseUp }],
@@ -34,7 +54,11 @@ const KEYS = [
   ["Y", "Copy the coordinates", { y: copyCoordinates }],
   ["F", "Next coordinate format", { f: nextCoordinateFormat }],
   ["M", "Zoom the map to the candidate", { m: () => showPlace(review.selected?.place) }],
-  ["+ - 0", "Zoom in, out, or to everything", { "+": () => zoomBy(1), "=": () => zoomBy(1), "-": () => zoomBy(-1), 0: showAll }],
+  [
+    "+ - 0",
+    "Zoom in, out, or to everything",
+    { "+": () => zoomBy(1), "=": () => zoomBy(1), "-": () => zoomBy(-1), 0: showAll },
+  ],
   ["A", "Draw the area; Enter ends it", { a: beginDrawing }],
   ["E", "Export", { e: openExports }],
   ["S", "Sound on or off", { s: toggleSound }],
@@ -42,14 +66,30 @@ const KEYS = [
   ["?", "This help", { "?": openHelp }],
 ];
 const ACTIONS = new Map(KEYS.flatMap(([, , actions]) => Object.entries(actions)));
-const WHILE_DRAWING = new Map(Object.entries({ enter: finishDrawing, backspace: removeCorner, z: removeCorner, escape: endDrawing }));
+const WHILE_DRAWING = new Map(
+  Object.entries({
+    enter: finishDrawing,
+    backspace: removeCorner,
+    z: removeCorner,
+    escape: endDrawing,
+  }),
+);
 const MAY_REPEAT = /^(arrow.*|j|k)$/; // a held key must never decide a run of candidates
 
 function onKey(event) {
   // A Cyrillic or Greek layout has no C or D, so there a letter goes by its key's position.
-  const key = (/^[^ -~]$/.test(event.key) ? event.code.replace("Key", "") : event.key).toLowerCase();
+  const key = (
+    /^[^ -~]$/.test(event.key) ? event.code.replace("Key", "") : event.key
+  ).toLowerCase();
   const isBrowsers = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
-  if (isBrowsers || !model.general.mission || document.querySelector("dialog[open]") || event.target.matches("select")) return;
+  if (
+    isBrowsers ||
+    !model.general.mission ||
+    document.querySelector("dialog[open]") ||
+    event.target.matches("select")
+  ) {
+    return;
+  }
   const action = (isDrawing() && WHILE_DRAWING.get(key)) || ACTIONS.get(key);
   if (action || event.repeat) event.preventDefault();
   if (action && (!event.repeat || MAY_REPEAT.test(key))) action();
@@ -58,10 +98,18 @@ function onKey(event) {
 export function startKeyboard() {
   addEventListener("keydown", onKey);
   // A clicked button would keep the focus, and a stray Enter or space would then decide again.
-  byId("actions").addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
+  byId("actions").addEventListener(
+    "click",
+    (event) => event.detail && event.target.closest("button")?.blur(),
+  );
   byId("open-help").onclick = openHelp;
   for (const [keys, what] of KEYS) {
-    byId("keys").append(element("dt", {}, ...keys.split(" ").map((key) => element("kbd", {}, key))), element("dd", {}, what));
+    byId("keys").append(
+      element("dt", {}, ...keys.split(" ").map((key) => element("kbd", {}, key))),
+      element("dd", {}, what),
+    );
   }
-  for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
+  for (const button of document.querySelectorAll("[data-close]")) {
+    button.onclick = () => button.closest("dialog").close();
+  }
 }

@@ -1,7 +1,8 @@
 // Tells the operator what has just happened. A failure stays until it is closed.
 import { byId, element } from "./dom.js";
 
-const SHOWN_MS = 4000, MAX_FAILURES = 3;
+const SHOWN_MS = 4000;
+const MAX_FAILURES = 3;
 let passing = null;
 
 export function say(text, kind = "") {
@@ -16,9 +17,17 @@ export function sayFailure(text, show) {
   passing?.remove();
   const close = element("button", { onclick: () => message.remove() }, "Close");
   const showIt = show && element("button", { onclick: show }, "Show it");
-  const message = element("p", { className: "message failure", role: "alert" }, element("span", {}, text), showIt, close);
+  const message = element(
+    "p",
+    { className: "message failure", role: "alert" },
+    element("span", {}, text),
+    showIt,
+    close,
+  );
   byId("messages").append(message);
-  [...document.querySelectorAll(".message.failure")].slice(0, -MAX_FAILURES).forEach((old) => old.remove());
+  [...document.querySelectorAll(".message.failure")]
+    .slice(0, -MAX_FAILURES)
+    .forEach((old) => old.remove());
 }
 
 export const closeMessages = () => byId("messages").replaceChildren();

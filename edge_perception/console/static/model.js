@@ -43,21 +43,29 @@ export function applyChanges(changes) {
   clock = { now: changes.now, utc: changes.utc, at: performance.now() };
   emit("changes", { ...changes, isNewMission });
   for (const { reply, resolve } of awaited.splice(0)) {
-    if (changes.is_whole || includes(reply)) resolve();
+    if (reply.epoch !== model.epoch || includes(reply)) resolve();
     else awaited.push({ reply, resolve });
   }
 }
 
-export const hasChanged = (changes, section) => changes.is_whole || Object.keys(changes[section]).length > 0;
+export const hasChanged = (changes, section) =>
+  changes.is_whole || Object.keys(changes[section]).length > 0;
 
 /** Resolves once the model shows what a command did. */
-export const reached = (reply) => new Promise((resolve) => (includes(reply) ? resolve() : awaited.push({ reply, resolve })));
+export const reached = (reply) =>
+  new Promise((resolve) => (includes(reply) ? resolve() : awaited.push({ reply, resolve })));
 const includes = ({ epoch, version }) => epoch === model.epoch && version <= model.version;
 
 /** Looks a candidate up by its id, or by one that it had before it was merged with another. */
-export const findCandidate = (id) => model.candidates.get(id) ?? [...model.candidates.values()].find((each) => each.aliases.includes(id));
+export const findCandidate = (id) =>
+  model.candidates.get(id) ??
+  [...model.candidates.values()].find((each) => each.aliases.includes(id));
 
 // Moments are on the station's clock, since a tablet's own may be wrong.
 export const ageOf = (moment) => clock.now - moment + (performance.now() - clock.at) / 1e3;
 export const dateOf = (moment) => new Date((clock.utc - clock.now + moment) * 1e3);
-export const isInView = (candidate) => model.setup.is_live && !model.lostSince && candidate.live && clock.now - candidate.seen_at < IN_VIEW_S;
+export const isInView = (candidate) =>
+  model.setup.is_live &&
+  !model.lostSince &&
+  candidate.live &&
+  clock.now - candidate.seen_at < IN_VIEW_S;

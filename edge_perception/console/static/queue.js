@@ -7,17 +7,24 @@ import { STATUS_NAMES, clockTime, counted, duration, rankOf } from "./words.js";
 export const VIEWS = { ...STATUS_NAMES, candidate: "Candidates" };
 const SPARE_ROWS = 4;
 const rows = new Map(); // by id
-let rowHeight, listed = [];
+let rowHeight;
+let listed = [];
 
 function whenSeen(candidate) {
   if (isInView(candidate)) return "in view now";
-  return model.setup.is_live ? `${duration(ageOf(candidate.seen_at))} ago` : clockTime(dateOf(candidate.seen_at));
+  return model.setup.is_live
+    ? `${duration(ageOf(candidate.seen_at))} ago`
+    : clockTime(dateOf(candidate.seen_at));
+}
+
+function detailOf({ place, looks, brief, label }) {
+  const evidence = place ? counted(looks, brief ? "glimpse" : "sighting") : "no position";
+  return label === "person" ? evidence : `${label}, ${evidence}`;
 }
 
 function tagOf(candidate) {
   if (statusOf(candidate) !== review.view) return STATUS_NAMES[statusOf(candidate)];
   if (review.view === "candidate" && review.unopened.has(candidate.id)) return "New";
-  if (!candidate.place) return "No position";
   return candidate.note ? "Note" : "";
 }
 
@@ -30,7 +37,13 @@ function newRow(id) {
     when: element("small"),
     rank: element("b", { title: "Rank" }),
   };
-  const text = element("div", {}, parts.title, parts.detail, element("span", {}, parts.when, parts.tag));
+  const text = element(
+    "div",
+    {},
+    parts.title,
+    parts.detail,
+    element("span", {}, parts.when, parts.tag),
+  );
   const onclick = () => model.candidates.has(id) && select(model.candidates.get(id));
   const node = element("div", { role: "option", onclick }, parts.picture, text, parts.rank);
   node.dataset.id = id;
@@ -47,7 +60,7 @@ function fillRow(row, candidate, index) {
   row.node.style.top = `${index * rowHeight}px`;
   row.rank.style.setProperty("--rank", `${rankOf(candidate)}%`);
   setText(row.title, candidate.id);
-  setText(row.detail, counted(candidate.looks, candidate.brief ? "glimpse" : "sighting") + (candidate.label === "person" ? "" : `, ${candidate.label}`));
+  setText(row.detail, detailOf(candidate));
   setText(row.when, whenSeen(candidate));
   setText(row.tag, tagOf(candidate));
   setText(row.rank, `${rankOf(candidate)}`);
@@ -56,7 +69,10 @@ function fillRow(row, candidate, index) {
 function showRows() {
   const { scrollTop, clientHeight } = byId("list");
   const first = Math.max(0, Math.floor(scrollTop / rowHeight) - SPARE_ROWS);
-  const inSight = listed.slice(first, Math.ceil((scrollTop + clientHeight) / rowHeight) + SPARE_ROWS);
+  const inSight = listed.slice(
+    first,
+    Math.ceil((scrollTop + clientHeight) / rowHeight) + SPARE_ROWS,
+  );
   for (const [id, row] of rows) {
     if (inSight.some((candidate) => candidate.id === id)) continue;
     row.node.remove();
@@ -90,15 +106,25 @@ function showQueue({ hasMoved }) {
     setText(byId(`view-${status}`).firstChild, review.counts[status].toLocaleString("en"));
   }
   byId("list-empty").hidden = listed.length > 0;
-  setText(byId("list-empty"), review.view === "candidate" ? "No candidates to review." : `None is ${review.view}.`);
+  setText(
+    byId("list-empty"),
+    review.view === "candidate" ? "No candidates to review." : `None is ${review.view}.`,
+  );
   showRows();
 }
 
 export function startQueue() {
   rowHeight = parseFloat(cssValue("--row-height"));
   for (const [status, name] of Object.entries(VIEWS)) {
-    const properties = { id: `view-${status}`, className: status, role: "tab", onclick: () => showView(status) };
-    byId("views").append(element("button", properties, element("strong", {}, "0"), element("small", {}, name)));
+    const properties = {
+      id: `view-${status}`,
+      className: status,
+      role: "tab",
+      onclick: () => showView(status),
+    };
+    byId("views").append(
+      element("button", properties, element("strong", {}, "0"), element("small", {}, name)),
+    );
   }
   byId("list").onscroll = showRows;
   new ResizeObserver(showRows).observe(byId("list"));

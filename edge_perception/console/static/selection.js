@@ -5,6 +5,7 @@
 import { emit, findCandidate, hasChanged, model, on } from "./model.js";
 
 const NOTICED_AFTER_MS = 1500; // a change that has been on the screen for less may have been missed
+const MIN_LOOK_MS = 250; // a press that comes sooner is a double tap, meant for the one before
 const pendingStatuses = new Map(); // by id: decisions on their way to the station
 let shown = []; // the selected candidate's versions, each with when it appeared
 
@@ -14,11 +15,13 @@ export const review = {
   counts: {}, // by status
   selected: null,
   selectedAt: 0,
+  seenAt: 0, // from when a key press can be meant for it
   isGone: false, // the selected candidate has left the map
   unopened: new Set(), // ids that have arrived while the page was open, and were never selected
 };
 
-export const statusOf = (candidate) => pendingStatuses.get(candidate.id)?.status ?? candidate.status;
+export const statusOf = (candidate) =>
+  pendingStatuses.get(candidate.id)?.status ?? candidate.status;
 
 /** The selected candidate as the operator has had time to see it. A decision covers only that. */
 export function asSeen() {
@@ -30,7 +33,8 @@ export function asSeen() {
 export const wasDecidedElsewhere = () => statusOf(review.selected) !== review.view;
 
 export function select(candidate) {
-  const isSameQueue = review.selected && !wasDecidedElsewhere() && statusOf(candidate) === review.view;
+  const isSameQueue =
+    review.selected && !wasDecidedElsewhere() && statusOf(candidate) === review.view;
   setSelected(candidate);
   review.view = statusOf(candidate);
   if (isSameQueue) emit("selection", { hasMoved: true });
@@ -52,9 +56,12 @@ export const indexOfSelected = () => review.queue.findIndex(({ id }) => id === r
 
 /** Shows a decision before the station has it, and moves on: to a better arrival, or else down. */
 export function advanceAfter(status, stored) {
-  const { id } = review.selected, index = indexOfSelected(), pending = { status };
+  const { id } = review.selected;
+  const index = indexOfSelected();
+  const pending = { status };
   const above = review.queue.slice(0, Math.max(index, 0));
-  const next = above.find((each) => review.unopened.has(each.id)) ?? review.queue[index + 1] ?? above[0];
+  const next =
+    above.find((each) => review.unopened.has(each.id)) ?? review.queue[index + 1] ?? above[0];
   pendingStatuses.set(id, pending);
   setSelected(next);
   reorder({ hasMoved: true });
@@ -66,8 +73,15 @@ export function advanceAfter(status, stored) {
 }
 
 function setSelected(candidate) {
-  Object.assign(review, { selected: candidate ?? null, selectedAt: performance.now(), isGone: false });
-  shown = candidate ? [{ candidate: { ...candidate, status: statusOf(candidate) }, at: review.selectedAt }] : [];
+  Object.assign(review, {
+    selected: candidate ?? null,
+    selectedAt: performance.now(),
+    seenAt: performance.now() + MIN_LOOK_MS,
+    isGone: false,
+  });
+  shown = candidate
+    ? [{ candidate: { ...candidate, status: statusOf(candidate) }, at: review.selectedAt }]
+    : [];
   review.unopened.delete(candidate?.id);
 }
 
@@ -77,7 +91,9 @@ function reorder({ hasMoved }) {
   for (const candidate of model.candidates.values()) {
     const status = statusOf(candidate);
     review.counts[status] += 1;
-    if (status === review.view || candidate.id === review.selected?.id) review.queue.push(candidate);
+    if (status === review.view || candidate.id === review.selected?.id) {
+      review.queue.push(candidate);
+    }
   }
   review.queue.sort((a, b) => b.rank - a.rank || b.created - a.created || (a.id < b.id ? -1 : 1));
   if (!review.selected) setSelected(review.queue[0]);
@@ -99,7 +115,11 @@ export function startSelection() {
     if (changes.isNewMission) {
       known = new Set(model.candidates.keys());
       review.unopened.clear();
-      return showView("candidate");
+      const wasReviewing = review.selected !== null;
+      showView("candidate");
+      // Another operator may have opened it, just as this one was about to press a key.
+      if (wasReviewing) review.seenAt = performance.now() + NOTICED_AFTER_MS;
+      return;
     }
     if (!hasChanged(changes, "candidates")) return;
     for (const id of Object.keys(changes.candidates).filter((each) => !known.has(each))) {

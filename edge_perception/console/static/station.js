@@ -1,14 +1,22 @@
 // Talks to the station: follows its changes, and sends commands with the token.
 import { applyChanges, emit, model, reached } from "./model.js";
 
-const LOST_AFTER_MS = 4000, RETRY_MS = 500;
-const REPLY_TIMEOUT_MS = 8000, WHOLE_TIMEOUT_MS = 60000; // a whole mission may take long on a weak link
-let lastCommand = Promise.resolve(), heardAt = new Date(), silenceTimer;
+const LOST_AFTER_MS = 4000;
+const RETRY_MS = 500;
+const REPLY_TIMEOUT_MS = 8000;
+const WHOLE_TIMEOUT_MS = 60000; // a whole mission may take long on a weak link
+let lastCommand = Promise.resolve();
+let heardAt = new Date();
+let silenceTimer;
 
 /** Fetches with the token. It throws an Error whose message is for the operator. */
 export async function request(path, options = {}, timeoutMs = REPLY_TIMEOUT_MS) {
   const headers = { Authorization: `Bearer ${encodeURIComponent(localStorage.token ?? "")}` };
-  const reply = await fetch(path, { ...options, headers, signal: AbortSignal.timeout(timeoutMs) }).catch(() => {
+  const reply = await fetch(path, {
+    ...options,
+    headers,
+    signal: AbortSignal.timeout(timeoutMs),
+  }).catch(() => {
     throw new Error("the station didn't answer");
   });
   if (!reply.ok) throw new Error(await reply.text());
@@ -26,7 +34,9 @@ export async function loadSetup() {
 export async function command(name, fields) {
   const body = fields instanceof Blob ? fields : JSON.stringify(fields);
   const path = `api/missions/${model.general.mission.id}/${name}`;
-  const sent = lastCommand.then(() => request(path, { method: "POST", body }, WHOLE_TIMEOUT_MS / 2));
+  const sent = lastCommand.then(() =>
+    request(path, { method: "POST", body }, WHOLE_TIMEOUT_MS / 2),
+  );
   lastCommand = sent.catch(() => {});
   const reply = await (await sent).json();
   await reached(reply);
@@ -38,7 +48,10 @@ export async function followStation() {
   for (;;) {
     let changes;
     try {
-      changes = await fetchJson(`api/changes?epoch=${model.epoch}&since=${model.version}`, model.epoch ? REPLY_TIMEOUT_MS : WHOLE_TIMEOUT_MS);
+      changes = await fetchJson(
+        `api/changes?epoch=${model.epoch}&since=${model.version}`,
+        model.epoch ? REPLY_TIMEOUT_MS : WHOLE_TIMEOUT_MS,
+      );
       if (changes.is_whole) await loadSetup();
     } catch {
       if (!model.epoch) setLost(heardAt);

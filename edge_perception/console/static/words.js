@@ -1,18 +1,33 @@
 // Puts numbers and statuses into an operator's words.
 
-export const STATUS_NAMES = { candidate: "Candidate", unsure: "Unsure", confirmed: "Confirmed", dismissed: "Dismissed" };
+export const STATUS_NAMES = {
+  candidate: "Candidate",
+  unsure: "Unsure",
+  confirmed: "Confirmed",
+  dismissed: "Dismissed",
+};
 
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const rankOf = (candidate) => Math.round(candidate.rank * 100);
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-export const hectares = (squareMetres) => `${(squareMetres / 1e4).toFixed(squareMetres < 1e4 ? 2 : 1)} ha`;
+export const counted = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const hectares = (squareMetres) =>
+  `${(squareMetres / 1e4).toFixed(squareMetres < 1e4 ? 2 : 1)} ha`;
 export const metres = (length) => `${length.toFixed(length < 10 ? 1 : 0)} m`;
 export const missionNumber = (mission) => `Mission ${Number(mission.id.slice(0, 4))}`;
 
 export function duration(seconds) {
-  const [size, unit] = seconds < 90 ? [1, "s"] : seconds < 5400 ? [60, "min"] : seconds < 172800 ? [3600, "h"] : [86400, "days"];
+  const [size, unit] =
+    seconds < 90
+      ? [1, "s"]
+      : seconds < 5400
+        ? [60, "min"]
+        : seconds < 172800
+          ? [3600, "h"]
+          : [86400, "days"];
   return `${Math.max(0, Math.round(seconds / size))} ${unit}`;
 }
 
 export const clockTime = (date) => date.toLocaleTimeString("en-GB");
-export const dateAndTime = (date) => date.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" });
+export const dateAndTime = (date) =>
+  date.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" });
