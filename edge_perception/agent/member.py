@@ -10,7 +10,7 @@ from edge_perception.agent.rollout_service import RolloutService
 from edge_perception.errors import UserError
 from edge_perception.inference.catalog import is_known
 from edge_perception.mesh.fragments import LinkSample
-from edge_perception.mesh.keys import Identity
+from edge_perception.mesh.keys import UNENCRYPTED, Identity
 from edge_perception.mesh.protocol import Hello, Message, RolloutMessage
 from edge_perception.mesh.transport import MeshTransport, OpenLink
 from edge_perception.parameters.mesh import MeshSettings
@@ -41,6 +41,8 @@ class MeshMember(ABC):
             if settings.drone_id not in ("", identity.name):
                 raise UserError(f"drone_id is {name}, but key_file is that of {identity.name}")
             name = identity.name
+            if not identity.encrypts:
+                self.log.warn(UNENCRYPTED)
         hello = Hello(name, serves, ros_distro=ros_distro())
         self.transport = MeshTransport(hello, identity, self.loop, context.open_link, self._route)
         self.rollouts = RolloutService(self.transport, identity, self.loop) if identity else None

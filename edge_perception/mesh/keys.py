@@ -1,11 +1,11 @@
 """A fleet's key, its members' identities, and their revocations. All are Ed25519."""
 
-import json
+import hashlib
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+from collections.abc import Callable, Container, Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature
@@ -13,15 +13,28 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from edge_perception.errors import UserError
-from edge_perception.system.files import data_folder, read_text, written_atomically
+from edge_perception.mesh.key_files import (
+    ENCRYPTING_VERSION,
+    VERSION,
+    is_encrypting,
+    read_fields,
+    write_fields,
+)
+from edge_perception.system.files import data_folder
 
-VERSION = 1
 KEY_BYTES, SIGNATURE_BYTES = 32, 64
 OPERATOR = "operator"
 # Prefixes of signed data, so that no signature can pass for one of another kind.
 MEMBER, REVOKED, MESSAGE, BUNDLE, ROLLOUT, REPORT = (
     f"edge_perception {kind}\0".encode()
     for kind in ("member", "revoked", "message", "bundle", "rollout", "report")
+)
+ENCRYPTS, HANDSHAKE, BROADCAST = (
+    f"edge_perception {kind}\0".encode() for kind in ("encrypts", "handshake", "broadcast")
+)
+UNENCRYPTED = (
+    "this fleet's keys don't encrypt, so anyone in range can read its pictures and positions; "
+    "run `edge-perception keys upgrade`"
 )
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}"
 
@@ -57,20 +70,61 @@ class Identity:
     certificate: bytes  # the fleet's signature of its name and public key
     fleet: bytes  # the fleet's public key
     revoked: bytes  # the fleet's revocations when it was made
+    mesh_certificate: bytes = b""  # if it encrypts: the fleet's signature of its public key alone
 
     @classmethod
     def read(cls, path: Path) -> "Identity":
-        names = "name", "secret", "certificate", "fleet", "revoked"
+        names = ["name", "secret", "certificate", "fleet", "revoked"]
+        if encrypts := is_encrypting(path, "member"):
+            names.append("mesh_certificate")
         name, *fields = read_fields(path, "member", *names)
         identity = cls(name.decode(errors="replace"), *fields)
-        if len(identity.secret) != KEY_BYTES or not is_certified(
-            identity.fleet, identity.certificate, public_key(identity.secret), identity.name
-        ):
+        if len(identity.secret) != KEY_BYTES or not identity._is_certified(encrypts):
             raise UserError(f"{path} is damaged: its fleet hasn't signed it")
         return identity
 
-    def sign(self, data: bytes) -> bytes:
-        return Ed25519PrivateKey.from_private_bytes(self.secret).sign(data)
+    def write(self, path: Path) -> None:
+        fields = asdict(self)
+        if not self.encrypts:
+            del fields["mesh_certificate"]
+        write_fields(
+            path, "member", True, ENCRYPTING_VERSION if self.encrypts else VERSION, **fields
+        )
+
+    @property
+    def encrypts(self) -> bool:
+        return bool(self.mesh_certificate)
+
+    @cached_property
+    def key(self) -> bytes:
+        return public_key(self.secret)
+
+    @cached_property
+    def sign(self) -> Callable[[bytes], bytes]:
+        return Ed25519PrivateKey.from_private_bytes(self.secret).sign
+
+    def _is_certified(self, encrypts: bool) -> bool:
+        try:
+            _verified_revocations(self.fleet, self.revoked)
+        except ValueError:
+            return False
+        if encrypts and not is_signed(self.fleet, self.mesh_certificate, ENCRYPTS + self.key):
+            return False
+        return is_certified(self.fleet, self.certificate, self.key, self.name)
+
+
+def _verified_revocations(
+    fleet: bytes, packed: bytes, known: Container[bytes] = ()
+) -> dict[bytes, bytes]:
+    """Returns the signature of each key that isn't known. Raises ValueError at a forged one."""
+    signatures, size = {}, KEY_BYTES + SIGNATURE_BYTES
+    for at in range(0, len(packed), size):
+        key, signature = packed[at : at + KEY_BYTES], packed[at + KEY_BYTES : at + size]
+        if key not in known and key not in signatures:
+            if not is_signed(fleet, signature, REVOKED + key):
+                raise ValueError("the fleet hasn't signed a revocation")
+            signatures[key] = signature
+    return signatures
 
 
 class Revocations:
@@ -88,19 +142,20 @@ class Revocations:
     def __contains__(self, key: object) -> bool:
         return key in self._signatures
 
+    def __len__(self) -> int:
+        return len(self._signatures)
+
+    def digest(self) -> int:
+        return int.from_bytes(hashlib.sha256(self.packed()).digest()[:6], "big")
+
     def packed(self) -> bytes:
         return b"".join(key + signature for key, signature in sorted(self._signatures.items()))
 
     def add(self, packed: bytes) -> bool:
         """Adds revocations, and returns whether any was new. Raises ValueError at a forged one."""
-        before, size = len(self._signatures), KEY_BYTES + SIGNATURE_BYTES
-        for at in range(0, len(packed), size):
-            key, signature = packed[at : at + KEY_BYTES], packed[at + KEY_BYTES : at + size]
-            if key not in self._signatures:
-                if not is_signed(self._fleet, signature, REVOKED + key):
-                    raise ValueError("the fleet hasn't signed a revocation")
-                self._signatures[key] = signature
-        return len(self._signatures) > before
+        new = _verified_revocations(self._fleet, packed, self._signatures)
+        self._signatures |= new
+        return bool(new)
 
     def save(self) -> None:
         write_fields(self.path, "revocations", revoked=self.packed())
@@ -118,12 +173,15 @@ class Fleet:
             raise UserError(f"{folder / 'fleet.key'} is damaged")
         self._key, self.public = Ed25519PrivateKey.from_private_bytes(secret), public_key(secret)
         self.revocations = Revocations(self.public, folder / "revoked.json")
+        self.encrypts = is_encrypting(folder / "fleet.key", "fleet")
 
     @classmethod
     def create(cls, folder: Path) -> "Fleet":
         if (folder / "fleet.key").exists():
             raise UserError(f"{folder} holds a fleet key already; `keys add` makes more members")
-        write_fields(folder / "fleet.key", "fleet", secret=os.urandom(KEY_BYTES))
+        write_fields(
+            folder / "fleet.key", "fleet", version=ENCRYPTING_VERSION, secret=os.urandom(KEY_BYTES)
+        )
         return cls(folder)
 
     def sign(self, data: bytes) -> bytes:
@@ -138,37 +196,34 @@ class Fleet:
         """Writes a key_file for each name. A name can be reused once it has been revoked."""
         files = {name: self.file_of(name) for name in names}
         for name, file in files.items():
-            if file.exists() and public_key(Identity.read(file).secret) not in self.revocations:
+            if file.exists() and Identity.read(file).key not in self.revocations:
                 raise UserError(f"{name} has a key already, {file}; revoke it first")
         for name, file in files.items():
             secret = os.urandom(KEY_BYTES)
             certificate = self.sign(MEMBER + public_key(secret) + name.encode())
-            identity = Identity(name, secret, certificate, self.public, self.revocations.packed())
-            write_fields(file, "member", **asdict(identity))
+            self._issue(Identity(name, secret, certificate, self.public, b""), file)
         return list(files.values())
 
+    def upgrade(self) -> list[Path]:
+        """Makes the fleet encrypt, and rewrites the file of each member that isn't revoked."""
+        members = {file: Identity.read(file) for file in sorted(self.folder.glob("members/*.key"))}
+        if foreign := [file for file, each in members.items() if each.fleet != self.public]:
+            raise UserError(f"{foreign[0]} belongs to another fleet; move it away")
+        path, self.encrypts = self.folder / "fleet.key", True
+        [secret] = read_fields(path, "fleet", "secret")
+        write_fields(path, "fleet", version=ENCRYPTING_VERSION, secret=secret)
+        files = [file for file, each in members.items() if each.key not in self.revocations]
+        for file in files:
+            self._issue(members[file], file)
+        return files
+
+    def _issue(self, identity: Identity, file: Path) -> None:
+        certificate = self.sign(ENCRYPTS + identity.key) if self.encrypts else b""
+        replace(identity, revoked=self.revocations.packed(), mesh_certificate=certificate).write(
+            file
+        )
+
     def revoke(self, name: str) -> None:
-        key = public_key(Identity.read(self.file_of(name)).secret)
+        key = Identity.read(self.file_of(name)).key
         self.revocations.add(key + self._key.sign(REVOKED + key))
         self.revocations.save()
-
-
-def write_fields(path: Path, kind: str, secret_file: bool = True, **fields: bytes | str) -> None:
-    """Writes a versioned JSON file, with bytes in hex. Only its owner can read a secret file."""
-    head = {"format": f"edge_perception {kind}", "version": VERSION}
-    text = {name: v.hex() if isinstance(v, bytes) else v for name, v in fields.items()}
-    with written_atomically(path) as draft:
-        draft.touch(0o600 if secret_file else 0o644)
-        draft.write_text(json.dumps(head | text, indent=1) + "\n")
-
-
-def read_fields(path: Path, kind: str, *names: str) -> list[bytes]:
-    try:
-        fields = json.loads(read_text(path, 1 << 20))
-        if (found := fields["format"]) != f"edge_perception {kind}":
-            raise UserError(f"{path} is a file of {found!r:.60}, and one of a {kind} is needed")
-        if fields["version"] != VERSION:
-            raise UserError(f"{path} has version {fields['version']!r:.20}; update edge_perception")
-        return [fields[n].encode() if n == "name" else bytes.fromhex(fields[n]) for n in names]
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        raise UserError(f"{path} is damaged, or wasn't made by `edge-perception`") from None

@@ -30,7 +30,7 @@ class Hello(Struct, frozen=True):
     name: str
     serves: bool
     revocations: Count = 0  # a digest of those that it knows
-    payload: bytes = b""  # with keys: its public key, its certificate, and the ids that it hears
+    payload: bytes = b""  # with keys, its credentials
     ros_distro: str = ""  # such as humble; released members don't say
 
 

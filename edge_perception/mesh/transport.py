@@ -9,15 +9,17 @@ from functools import partial
 from typing import Protocol
 
 from edge_perception.errors import joined
-from edge_perception.mesh.authentication import EVERYONE, MessageAuthenticator
+from edge_perception.mesh.authentication import EVERYONE, Authenticator, MessageAuthenticator
 from edge_perception.mesh.distributions import harmful_mix
+from edge_perception.mesh.encryption import MessageCipher
 from edge_perception.mesh.fragments import (
+    FRAGMENT_BYTES,
     LinkSample,
     ReassembledMessage,
     Reassembler,
     split_into_fragments,
 )
-from edge_perception.mesh.keys import Identity, Revocations, revocations_file
+from edge_perception.mesh.keys import UNENCRYPTED, Identity, Revocations, revocations_file
 from edge_perception.mesh.members import MemberTable
 from edge_perception.mesh.message_filter import IsRedundant, MessageFilter
 from edge_perception.mesh.protocol import BadMessageError, Hello, Message
@@ -25,6 +27,7 @@ from edge_perception.system.event_loop import every
 from edge_perception.system.health import Health
 
 _SERVER_HELLO_PERIOD_S, _HELLO_PERIOD_S = 0.5, 1.0
+_HANDSHAKE_LOSS = 0.2  # that a handshake of several fragments survives
 _MAX_BACKLOG = 256  # messages that wait for the event loop
 
 
@@ -63,10 +66,16 @@ class MeshTransport:
         on_message: Callable[[int, Message, LinkSample], None],
     ) -> None:
         self.id, self.name = secrets.randbits(63), hello.name
-        authenticator = None
+        authenticator: Authenticator | None = None
+        self._encryption = "off: there is no key_file"
         if identity:
             self.revocations = Revocations(identity.fleet, revocations_file(identity.fleet))
-            authenticator = MessageAuthenticator(self.id, identity, self.revocations, loop.time)
+            if identity.encrypts:
+                authenticator = cipher = MessageCipher(identity, self.revocations, loop.time)
+                self.id, self._encryption = cipher.exchange.member, "on"
+            else:
+                authenticator = MessageAuthenticator(self.id, identity, self.revocations, loop.time)
+                self._encryption = f"off: {UNENCRYPTED}"
         self.filter = MessageFilter(authenticator, loop.time)
         self._hello, self._loop, self._on_message = hello, loop, on_message
         self._members, self._reassembler = MemberTable(), Reassembler()
@@ -79,10 +88,9 @@ class MeshTransport:
 
     def send(self, member: int, message: Message, loss: float) -> None:
         """Sends with enough parity fragments to survive a packet loss of `loss`."""
-        data = self.filter.encode(message, member)
-        for fragment in split_into_fragments(self.id, next(self._message_numbers), data, loss):
-            if self.link.send(member, fragment):
-                self._sent_bytes += len(fragment)
+        self._send_due_handshake()
+        if data := self.filter.encode(message, member):
+            self._send_data(member, data, loss)
 
     def broadcast(self, message: Message, loss: float) -> None:
         self.send(EVERYONE, message, loss)
@@ -96,6 +104,7 @@ class MeshTransport:
             "ros_distro": self._hello.ros_distro or "unknown",
             "members": self._members.count_live(now),
             "access": "this fleet alone" if authenticator else open_mesh,
+            "encryption": self._encryption,
             "quarantined": self.filter.rate_limiter.count_quarantined(),
             "mesh_sent_bytes": self._sent_bytes,
             **{f"dropped_{kind}": count for kind, count in list(self.filter.dropped.items())},
@@ -110,6 +119,16 @@ class MeshTransport:
 
     def distro_warning(self) -> str:
         return harmful_mix(self._hello.ros_distro, self._members.ros_distros())
+
+    def _send_data(self, member: int, data: bytes, loss: float) -> None:
+        for fragment in split_into_fragments(self.id, next(self._message_numbers), data, loss):
+            if self.link.send(member, fragment):
+                self._sent_bytes += len(fragment)
+
+    def _send_due_handshake(self) -> None:
+        if handshake := self.filter.due_handshake():
+            is_long = len(handshake) > FRAGMENT_BYTES
+            self._send_data(EVERYONE, handshake, _HANDSHAKE_LOSS if is_long else 0)
 
     def _say_hello(self) -> None:
         now = self._loop.time()
@@ -142,6 +161,7 @@ class MeshTransport:
             sender, data, link_sample = self._backlog.popleft()
             deliver = partial(self._deliver, sender, link_sample)
             self.filter.receive(sender, data, deliver, self.is_redundant)
+        self._send_due_handshake()
 
     def _deliver(self, member: int, link_sample: LinkSample, message: Message) -> None:
         if isinstance(message, Hello):

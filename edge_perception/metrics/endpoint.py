@@ -1,32 +1,58 @@
 """Serves metrics to Prometheus."""
 
 import itertools
+import ssl
+import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 from edge_perception.errors import UserError
 from edge_perception.metrics.readings import MEANINGS, PREFIX, MetricSample
 from edge_perception.system.histogram import Histogram
 
 try:
-    from prometheus_client import CollectorRegistry, Metric, start_http_server
+    from prometheus_client import CollectorRegistry, Metric, make_wsgi_app
+    from prometheus_client.exposition import ThreadingWSGIServer
     from prometheus_client.samples import Exemplar
     from prometheus_client.utils import floatToGoString
 except ImportError:
     raise UserError("metrics_address needs: pip install 'prometheus_client>=0.20'") from None
 
 
-class MetricsEndpoint:
-    """An HTTP server for /metrics. It calls `collect` on its own threads."""
+class _Handler(WSGIRequestHandler):
+    timeout = 30  # frees the thread of a client that stays silent
 
-    def __init__(self, address: tuple[str, int], collect: Callable[[], list[Metric]]) -> None:
+    def handle(self) -> None:
+        with suppress(OSError):  # such as a client without a certificate
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+class MetricsEndpoint:
+    """An HTTP or HTTPS server for /metrics. It calls `collect` on its own threads."""
+
+    def __init__(
+        self,
+        address: tuple[str, int],
+        collect: Callable[[], list[Metric]],
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         self.collect = collect
         (host, port), registry = address, CollectorRegistry()
         registry.register(self)
         try:
-            server, _ = start_http_server(port, host, registry)
+            server = make_server(host, port, make_wsgi_app(registry), ThreadingWSGIServer, _Handler)
         except OSError as error:
             raise UserError(f"can't serve metrics at {host}:{port}: {error.strerror}") from None
-        self.url = f"http://{host}:{server.server_port}/metrics"
+        if tls:
+            # prometheus_client's own TLS shakes hands while it accepts, so that one silent client
+            # would stop every scrape.
+            server.socket = tls.wrap_socket(server.socket, True, do_handshake_on_connect=False)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        self.url = f"{'https' if tls else 'http'}://{host}:{server.server_port}/metrics"
 
 
 def metric_families(member: str, samples: Iterable[MetricSample]) -> list[Metric]:

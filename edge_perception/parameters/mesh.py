@@ -32,6 +32,13 @@ class MetricsSettings:
         Text(), "", "Where Prometheus can scrape: `PORT` for this machine alone, or `HOST:PORT`."
     )
     temperature_files: str = parameter_of(GovernorSettings, "temperature_files")
+    metrics_certificate: str = parameter(Text(), "", "A PEM file, to serve metrics over HTTPS.")
+    metrics_key: str = parameter(
+        Text(), "", "That certificate's private key, if it is in a file of its own."
+    )
+    metrics_client_ca: str = parameter(
+        Text(), "", "A PEM file of the authorities that must have signed a scraper's certificate."
+    )
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,15 @@ from pathlib import Path
 import pytest
 
 from edge_perception.errors import UserError
-from edge_perception.mesh.authentication import MessageAuthenticator
+from edge_perception.mesh import protocol
+from edge_perception.mesh.authentication import EVERYONE, HANDSHAKE, MessageAuthenticator
+from edge_perception.mesh.encryption import MessageCipher
 from edge_perception.mesh.keys import Fleet, Identity, Revocations
 from edge_perception.mesh.message_filter import MessageFilter
 from edge_perception.mesh.protocol import Hello, RevocationList, ServerProbe
 from edge_perception.mesh.rate_limiter import QUARANTINE_S
 from support.commands import run
+from support.radio import unencrypted_fleet
 
 IDS = itertools.count(1)
 
@@ -25,12 +28,20 @@ class Member:
         if fleet:
             identity = Identity.read(fleet.file_of(name))
             revocations = Revocations(identity.fleet, fleet.folder / f"at-{name}.json")
-            authenticator = MessageAuthenticator(self.id, identity, revocations, lambda: self.now)
+            if identity.encrypts:
+                authenticator = MessageCipher(identity, revocations, lambda: self.now)
+                self.id = authenticator.exchange.member
+            else:
+                authenticator = MessageAuthenticator(
+                    self.id, identity, revocations, lambda: self.now
+                )
         self.filter = MessageFilter(authenticator, lambda: self.now)
 
     def hellos(self):
-        messages = self.filter.announcements(Hello(self.name, False))
-        return [self.filter.encode(message) for message in messages]
+        self.now += 1
+        handshake = self.filter.due_handshake()
+        hellos = map(self.filter.encode, self.filter.announcements(Hello(self.name, False)))
+        return [handshake, *hellos] if handshake else list(hellos)
 
     def accepts(self, sender, data):
         before = len(self.received)
@@ -52,20 +63,25 @@ def meet(*runs):
     return sent
 
 
+@pytest.fixture(params=[Fleet.create, unencrypted_fleet], ids=["encrypted", "signed"])
+def make_fleet(request):
+    return request.param
+
+
 @pytest.fixture
-def fleet(tmp_path):
-    fleet = Fleet.create(tmp_path / "fleet")
+def fleet(make_fleet, tmp_path):
+    fleet = make_fleet(tmp_path / "fleet")
     fleet.add("abc")
     return fleet
 
 
-def test_only_the_fleet_is_admitted(fleet, tmp_path):
-    (rivals := Fleet.create(tmp_path / "rivals")).add("b")
+def test_only_the_fleet_is_admitted(fleet, make_fleet, tmp_path):
+    (rivals := make_fleet(tmp_path / "rivals")).add("b")
     a, b = Member(fleet, "a"), Member(fleet, "b")
     rival, keyless = Member(rivals, "b"), Member(None, "b")
     meet(a, b, rival, keyless)
     assert [a.accepts_probe_from(other) for other in (b, rival, keyless)] == [True, False, False]
-    assert not keyless.accepts_probe_from(a)
+    assert not keyless.accepts(a, a.hellos()[-1])
     assert a.filter.dropped.keys() >= {"forged", "unsigned"}
     assert "no key_file" in keyless.filter.recent_drop()
 
@@ -74,14 +90,19 @@ def test_a_member_cannot_impersonate_another(fleet):
     a, b, c = (Member(fleet, name) for name in "abc")
     meet(a, b, c)
     c.name = "b"
-    assert not a.accepts(c, c.hellos()[0])
+    assert not a.accepts(c, c.hellos()[-1])
+    hello = c.filter.announcements(Hello("b", False))[0]
+    respelled = b"[ " + protocol.encode(hello)[1:]
+    assert not a.accepts(c, c.filter.authenticator.wrap(respelled, EVERYONE))
     assert not a.accepts(b, c.filter.encode(ServerProbe(1)))
 
 
-def test_any_altered_byte_is_noticed(fleet):
+@pytest.mark.parametrize("to_all", [True, False])
+def test_any_altered_byte_is_noticed(fleet, to_all):
     a, b = Member(fleet, "a"), Member(fleet, "b")
     meet(a, b)
-    data, before = b.filter.encode(ServerProbe(1)), a.filter.dropped.total()
+    data = b.filter.encode(ServerProbe(1), EVERYONE if to_all else a.id)
+    before = a.filter.dropped.total()
     for at in range(len(data)):
         assert not a.accepts(b, data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
     assert a.filter.dropped.total() - before == len(data)
@@ -90,7 +111,9 @@ def test_any_altered_byte_is_noticed(fleet):
 
 def test_nothing_can_be_replayed_even_after_either_side_restarts(fleet):
     a, b, c = (Member(fleet, name) for name in "abc")
-    recorded = [sent for sent in meet(a, b, c) if sent[0] is b]
+    recorded = [
+        sent for sent in meet(a, b, c) if sent[0] is b and not sent[1].startswith(HANDSHAKE)
+    ]
     fresh = [(b, b.filter.encode(ServerProbe(n), a.id if n % 2 else 0)) for n in range(100)]
     random.Random(0).shuffle(fresh)
     assert all(a.accepts(*sent) for sent in fresh)
@@ -131,7 +154,7 @@ def test_an_abusive_peer_is_quarantined_and_its_namesake_is_not(fleet, keyed, ma
     meet(a, b, namesake)
 
     def misbehave(who, as_id):
-        sign = who.filter.authenticator.sign if who.filter.authenticator else lambda data, _: data
+        sign = who.filter.authenticator.wrap if who.filter.authenticator else lambda data, _: data
         for _ in range(10 if malformed else 1300):
             a.accepts(as_id, sign(b"[}\n", 0) if malformed else who.filter.encode(ServerProbe(1)))
 

@@ -5,7 +5,7 @@ import json
 import sys
 import threading
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -28,7 +28,13 @@ from edge_perception.mapping.synchronizer import TICK_S, MapSynchronizer
 from edge_perception.mesh.boxes import encode_peer_boxes
 from edge_perception.mesh.fragments import LinkSample
 from edge_perception.mesh.keys import Fleet, Identity
-from edge_perception.mesh.protocol import Hello, Message, SearchMessage
+from edge_perception.mesh.protocol import (
+    Hello,
+    MapUpdateRequest,
+    Message,
+    SearchMessage,
+    ThumbnailRequest,
+)
 from edge_perception.mesh.transport import MeshTransport
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 from edge_perception.parameters.search import PlannerSettings
@@ -61,6 +67,12 @@ def boxes(count: int) -> Detections:
     return Detections.of(corners, scores, ["person"] * count, tracks)
 
 
+def _is_unwanted(member: int, message: Message) -> bool:
+    if isinstance(message, Hello):
+        return message.name not in ("drone", "peer0")
+    return not isinstance(message, MapUpdateRequest | ThumbnailRequest)
+
+
 class LightPeer:
     """A drone with no detector, which flies north.
 
@@ -72,8 +84,9 @@ class LightPeer:
     ) -> None:
         self.number, self.count, name = number, TRACKS, f"peer{number}"
         identity = Identity.read(fleet.file_of(name))
-        self._loop, hello = loop, Hello(name, False)
-        transport = MeshTransport(hello, identity, loop, self._open_link, self._on_message)
+        hello, open_link = Hello(name, False), partial(DdsLink, 1, loop)
+        transport = MeshTransport(hello, identity, loop, open_link, self._on_message)
+        transport.is_redundant = _is_unwanted if number else None
         store, clock, broadcast = MissionStore(Mission()), time.monotonic, transport.broadcast
         self.synchronizer = MapSynchronizer(transport.id, name, store, clock, broadcast, 0.6)
         noise = np.random.default_rng(number).integers(0, 255, (20, 20, 3), np.uint8)
@@ -93,15 +106,6 @@ class LightPeer:
             (_GLIMPSE_PERIOD_S, self._glimpse),
         ):  # out of step, as real drones are
             loop.call_later(period_s * number / PEERS, every, loop, period_s, action)
-
-    def _open_link(self, member: int, on_packet: Callable[[bytes], None]) -> DdsLink:
-        wanted = b'["Want', b'["Hello",{"name":"drone"', b'["Hello",{"name":"peer0"'
-
-        def on_wanted_packet(packet: bytes) -> None:
-            if not self.number or any(text in packet for text in wanted):
-                on_packet(packet)
-
-        return DdsLink(1, self._loop, member, on_wanted_packet)
 
     def _on_message(self, member: int, message: Message, _: LinkSample) -> None:
         if isinstance(message, SearchMessage):
