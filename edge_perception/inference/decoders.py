@@ -15,6 +15,7 @@ Size = tuple[int, int]
 # NMS takes quadratic time, so with more cells than this above that logit, only local maxima are
 # kept. That loses some people who stand shoulder to shoulder.
 _CROWD_CELLS, _LIKELY_LOGIT = 500, -1.0
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 class Candidates(NamedTuple):
@@ -144,7 +145,7 @@ def _neighbourhood_max(size: Size, scores: np.ndarray) -> np.ndarray:
     for stride in pyramid_strides(size, len(scores)):
         columns, rows = (-(-side // stride) for side in size)
         grid = scores[start : (start := start + rows * columns)].reshape(rows, columns)
-        grids.append(cv2.dilate(np.ascontiguousarray(grid), None).ravel())
+        grids.append(cv2.dilate(np.ascontiguousarray(grid), _NEIGHBOURS).ravel())
     return np.concatenate(grids)
 
 
