@@ -101,6 +101,8 @@ class MavlinkLink:
             data, now = port.read(), time.monotonic()
             if not data and now - max(opened_at, self._bytes_at) > _REOPEN_SILENT_S:
                 return  # the other end of a TCP connection may have lost power
+            if data and now - self._bytes_at > _SILENT_S:
+                self._message_at = now  # give it time to send one that we use
             self._bytes_at = now if data else self._bytes_at
             for message in parser.parse_buffer(data) or ():
                 if message.get_msgId() in self._wanted:

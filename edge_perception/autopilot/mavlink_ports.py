@@ -8,6 +8,7 @@ import re
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
@@ -55,14 +56,16 @@ class _SerialPort:
             )
         except ValueError as error:  # a rate that the port can't do
             raise OSError(str(error)) from error
-        self.close = self._port.close
+        self.close, self._write_timeout = self._port.close, serial.SerialTimeoutException
 
     def read(self) -> bytes:
         time.sleep(_GATHER_S)  # else a UART wakes us for every few bytes
         return bytes(self._port.read(self._port.in_waiting or 1))
 
     def write(self, data: bytes) -> None:
-        self._port.write(data)
+        # A port that can't send may still deliver, and requests are repeated anyway.
+        with suppress(self._write_timeout):
+            self._port.write(data)
 
 
 class _UdpPort:

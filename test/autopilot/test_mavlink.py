@@ -203,6 +203,14 @@ def test_a_serial_port_that_comes_late_has_the_wrong_rate_and_is_unplugged(tmp_p
                 second.until_warning("stop the other program")
 
 
+def test_a_serial_port_that_cant_send_still_delivers(tmp_path):
+    device = tmp_path / "tty"
+    with closing(mav.serial_port(device)) as wire, closing(port_opener(str(device))()) as port:
+        port.write(bytes(1_000_000))
+        wire.send(b"!")
+        assert any(port.read() == b"!" for _ in range(100))
+
+
 def test_over_tcp_a_closed_connection_is_opened_again():
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(30)
