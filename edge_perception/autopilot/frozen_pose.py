@@ -8,40 +8,47 @@ import math
 from collections.abc import Sequence
 
 from edge_perception.mapping.plane import Plane
+from edge_perception.mapping.vehicle import UNKNOWN_FIX_ERROR_M
 
 _MOVED_M = 5.0  # by the fix, beyond three of its deviations
+_MOVED_AFTER_FIXES = 3  # fewer may be noise
+_ESTIMATOR_AFTER_MOVES = 5
 _FLOWN_M = 10.0
 _NOISY_AFTER_REVERSALS = 5
 
 
 class FrozenPosition:
     def __init__(self, is_estimator: bool = False) -> None:
-        """Unless `is_estimator`, a position that has never changed may be a stand-in on purpose."""
+        """Unless `is_estimator`, x and y may be stand-ins, beside a true height and attitude."""
         self._position: Sequence[float] = ()
         self._repeats = 0
         self._first_fix: tuple[Plane, float] | None = None  # since it changed, with the altitude
-        self._has_changed = is_estimator
+        self._far_fixes = 0  # in a row
+        self._moves, self._is_estimator = 0, is_estimator  # changes of x or y in a row
         self.problem = ""
 
     @property
     def is_unusable(self) -> bool:
-        return bool(self.problem) and self._has_changed
+        return bool(self.problem) and self._is_estimator
 
     def add_position(self, position: Sequence[float]) -> None:
+        self._moves = self._moves + 1 if position[:2] != self._position[:2] else 0
+        self._is_estimator |= self._moves >= _ESTIMATOR_AFTER_MOVES
         self._repeats += 1
         if position != self._position:
-            self._has_changed |= bool(self._position)
             self._position, self._repeats, self._first_fix, self.problem = position, 0, None, ""
 
     def add_fix(self, latitude: float, longitude: float, altitude: float, error: float) -> None:
         if not self._repeats:
             return
-        altitude = altitude if math.isfinite(altitude) else 0.0
         if self._first_fix is None:
             self._first_fix, self._repeats = (Plane((latitude, longitude)), altitude), 1
         plane, first_altitude = self._first_fix
-        moved = math.hypot(*plane.to_metres(latitude, longitude), altitude - first_altitude)
-        if moved > _MOVED_M + 3 * error and self._repeats > 1:
+        climb = altitude - first_altitude
+        moved = math.hypot(*plane.to_metres(latitude, longitude), 0 if math.isnan(climb) else climb)
+        is_far = moved > _MOVED_M + 3 * (error or UNKNOWN_FIX_ERROR_M) and self._repeats > 1
+        self._far_fixes, self.problem = self._far_fixes + 1 if is_far else 0, ""
+        if self._far_fixes >= _MOVED_AFTER_FIXES:
             self.problem = (
                 "the pose repeats one position while the fix moves: the autopilot has lost its "
                 "position estimate; see its messages"

@@ -115,7 +115,8 @@ class VehicleInputs:
             return
         metres /= upright if is_vertical else 1
         expected = (position[2] - self.vehicle.ground_z) / upright
-        if self._range.accepts(metres, limits, position, expected):
+        position = (position - self.vehicle.origin_shift).tolist()  # a reset is no climb
+        if self._range.accepts(stamp, metres, limits, position, expected):
             self.vehicle.ranges.add(stamp, metres)
         self.report("range", self._range.problem)
 

@@ -14,11 +14,10 @@ from edge_perception.mapping.terrain.altimeter import Height
 from edge_perception.mapping.terrain.model import Ground
 from edge_perception.mapping.time_series import NoPositionError
 from edge_perception.mapping.transforms import Transform
-from edge_perception.mapping.vehicle import Vehicle
+from edge_perception.mapping.vehicle import UNKNOWN_FIX_ERROR_M, Vehicle
 from edge_perception.parameters.mapping import LocationSettings, MountSettings
 
 _FIX_AGE_FACTOR = 4  # a fix may be this many times older than a pose
-_UNKNOWN_POSITION_ERROR_M = 2.5
 _RATE_WINDOW_S = 0.1
 _MIN_HEIGHT_M, _MAX_HEIGHT_M = 0.3, 30_000
 _GIMBAL_STEP_DEG = 5
@@ -88,7 +87,7 @@ class Navigation:
             problem = f"the camera is {height.above_ground:.1f} m above the ground"
             raise NoPositionError(f"{problem}; see ground_z")
         error = settings.position_error_m
-        error = (fix_error or _UNKNOWN_POSITION_ERROR_M) if error is None else error
+        error = (fix_error or UNKNOWN_FIX_ERROR_M) if error is None else error
         return Viewpoint(
             *place,
             height.above_ground,

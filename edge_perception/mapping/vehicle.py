@@ -11,6 +11,7 @@ from edge_perception.mapping.terrain.altimeter import Altimeter
 from edge_perception.mapping.time_series import HISTORY_S, NoPositionError, TimeSeries
 
 Quaternion = Sequence[float] | np.ndarray  # x, y, z and w
+UNKNOWN_FIX_ERROR_M = 2.5  # a deviation, for a fix that states none
 _FIELD_OF_VIEW_AGE_S = 5.0
 
 

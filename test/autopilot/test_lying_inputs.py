@@ -28,7 +28,7 @@ class Flight:
         self.inputs = VehicleInputs(self.vehicle, AutopilotSettings(**settings))
         self._navigation = Navigation(LocationSettings(), MountSettings(0, 90, 0), self.vehicle)
         self.rng, self.origin, self.resets = np.random.default_rng(1), np.zeros(3), 0
-        self.warnings = set()
+        self.warnings, self.believed = set(), []
 
     def fly(self, seconds, velocity=(0, 0, 0), pose=lambda true: true, lidar=None, yaw=0.0):
         for _ in range(round(seconds * 10)):
@@ -40,6 +40,8 @@ class Flight:
             self.inputs.add_fix(self.now, (*HOME.to_degrees(east, north), 400 + up), 1.0)
             if lidar:
                 self.inputs.add_range(self.now, *lidar(*self.true))
+                if not self.vehicle.ranges.gap(self.now):
+                    self.believed.append(self.vehicle.ranges.newest()[1][0])
             self.warnings.add(self.vehicle.warning)
 
     def view(self, ago=0.0):
@@ -63,11 +65,66 @@ def test_a_lidar_beyond_its_range_is_ignored_until_it_sees_the_ground_again(limi
     assert (flight.view().height, flight.vehicle.warning) == (pytest.approx(6.5, abs=0.1), "")
 
 
-def test_a_lidar_that_is_beyond_its_range_from_the_start():
+@pytest.mark.parametrize(
+    ("limits", "noise"),
+    [(MAVROS_LIMITS, 0), (MAVROS_LIMITS, 1), ((0.1, 14), 0), ((0.1, 40), 0), ((0.1, 100), 0)],
+)
+@pytest.mark.parametrize("speed", [0, 8])
+def test_a_lidar_that_is_beyond_its_range_from_the_start_never_counts(limits, noise, speed):
     flight = Flight()
-    flight.fly(1, lidar=lambda *_: (13.0, MAVROS_LIMITS))
+    flight.fly(20, (speed, 0, 0), lidar=lambda *_: (13 + flight.rng.normal(0, noise), limits))
+    assert flight.believed == []
     assert flight.view().height == pytest.approx(60, abs=0.2)
-    assert "reads 13 m where the pose says 60 m" in flight.vehicle.warning
+    assert "m where the pose says 60 m" in flight.vehicle.warning
+
+
+@pytest.mark.parametrize("earlier", [60, 655.35], ids=["it worked", "its code for no echo"])
+def test_a_longer_reading_doesnt_vouch_for_a_constant_one(earlier):
+    flight = Flight()
+    flight.fly(2, lidar=lambda *_: (earlier, MAVROS_LIMITS))
+    flight.fly(2, lidar=lambda *_: (13.0, MAVROS_LIMITS))
+    assert set(flight.believed) <= {60}
+    assert "reads 13 m" in flight.vehicle.warning
+
+
+def test_a_lidar_that_runs_out_over_a_valley_is_ignored():
+    flight = Flight((0, 0, 20))
+    flight.fly(16, (10, 0, 0), lidar=lambda x, y, z: (min(z + x / 5, 39.9), (0.1, 40)))
+    assert "reads 40 m where the pose says 20 m" in flight.vehicle.warning
+
+
+def test_a_drone_may_follow_the_ground_at_a_height_where_its_lidar_has_worked():
+    flight = Flight((0, 0, 30))
+
+    def lidar(*_):
+        return flight.rng.normal(30, 0.3), MAVROS_LIMITS
+
+    flight.fly(4, lidar=lidar)
+    flight.fly(20, (10, 0, 3), lidar=lidar)
+    assert (flight.view().height, flight.warnings) == (pytest.approx(30, abs=1), {""})
+
+
+@pytest.mark.parametrize(
+    ("z", "limits", "settings"),
+    [(50, (0.1, 100), {}), (0, MAVROS_LIMITS, {}), (60, MAVROS_LIMITS, {"range_max_m": 40})],
+    ids=["over a plateau", "no height in the pose", "vouched for"],
+)
+def test_a_simulators_exact_lidar_is_believed(z, limits, settings):
+    flight = Flight(**settings)
+    flight.fly(1, pose=lambda _: (0, 0, z, 0, 0, 0, 1), lidar=lambda *_: (20.0, limits))
+    assert (flight.view().height, flight.warnings) == (20, {""})
+
+
+def test_a_reset_of_the_height_doesnt_make_a_lidar_look_stuck():
+    flight = Flight()
+
+    def lidar(*_):
+        return flight.rng.normal(30, 0.05), (0.1, 100)
+
+    flight.fly(1, lidar=lidar)
+    flight.origin += 0, 0, 20
+    flight.fly(2, lidar=lidar)
+    assert flight.view().height == pytest.approx(30, abs=0.2)
 
 
 @pytest.mark.parametrize(
@@ -129,6 +186,29 @@ def test_a_repeated_position_gives_no_positions(velocity):
         flight.view()
     flight.fly(1, velocity)
     assert flight.view().height == pytest.approx(flight.true[2], abs=0.2)
+
+
+def test_a_pose_with_only_a_height_and_an_attitude_is_named_but_used():
+    flight = Flight((0, 0, 50))
+
+    def pose(true):
+        return 0, 0, flight.true[2], *true[3:]
+
+    flight.fly(2, (0, 0, 5), pose)
+    flight.fly(4, (5, 0, 0), pose)
+    assert HOME.to_metres(*flight.view()[:2]) == pytest.approx((20, 0), abs=0.2)
+    assert "the pose repeats one position" in flight.vehicle.warning
+
+
+@pytest.mark.parametrize("stated_error", [0, 2.5])
+def test_an_exact_hover_beside_a_noisy_fix_is_not_frozen(stated_error):
+    inputs, rng = VehicleInputs(vehicle := Vehicle()), np.random.default_rng(0)
+    for tick in range(300):
+        inputs.add_pose(tick / 10, (min(tick, 10), 0, 60, 0, 0, tick % 2 / 100, 1))
+        east, north, up = rng.normal(0, 2.5, 3)
+        altitude = 460 + up if tick < 200 else math.nan
+        inputs.add_fix(tick / 10, (*HOME.to_degrees(east, north), altitude), stated_error)
+        assert vehicle.warning == vehicle.poses.problem == ""
 
 
 def test_a_jump_of_the_origin_moves_neither_the_drone_nor_the_ground():

@@ -64,6 +64,7 @@ def test_a_fix_before_and_after_the_validity_flags(reader, vehicle):
 
 def test_the_height_above_ground_is_vertical_already(reader, vehicle):
     reader.on_odometry(odometry(pitch=0.5), NOW)
-    reader.on_local_position(stamped(NOW, dist_bottom=20.0, dist_bottom_valid=True), NOW)
+    for _ in range(2):  # one alone could be a spike
+        reader.on_local_position(stamped(NOW, dist_bottom=20.0, dist_bottom_valid=True), NOW)
     reader.on_local_position(stamped(NOW, dist_bottom=21.0, dist_bottom_valid=False), NOW)
     assert vehicle.ranges.newest()[1] * math.cos(0.5) == pytest.approx([20])
