@@ -2,6 +2,7 @@
 
 import time
 
+import cv2
 import numpy as np
 import pytest
 from edge_perception.msg import TargetArray
@@ -19,7 +20,7 @@ from support.swarm import HOME
 SETTINGS = """
 /**:
   ros__parameters:
-    cameras: [colour, thermal]
+    cameras: [colour, thermal, late]
     camera_pitch_deg: 90
     colour:
       score_threshold: 0.4
@@ -27,6 +28,8 @@ SETTINGS = """
     thermal:
       image_topic: flir/image
       camera_yaw_deg: 180
+    late:
+      source: {late}
     zoom:
       tiles: true
 """
@@ -59,7 +62,8 @@ class Drone:
 
 
 def test_two_cameras_have_their_own_topics_and_make_one_target(rig, spotter, tmp_path):
-    (file := tmp_path / "drone.yaml").write_text(SETTINGS)
+    late = tmp_path / "late.png"
+    (file := tmp_path / "drone.yaml").write_text(SETTINGS.format(late=late))
     drone = Drone(rig)
     for camera in ("colour", "thermal"):
         rig.listen(Detection2DArray, f"{camera}/detections")
@@ -98,7 +102,10 @@ def test_two_cameras_have_their_own_topics_and_make_one_target(rig, spotter, tmp
     rig.until(lambda: not newest("colour/detections").detections)
     assert newest("thermal/detections").detections
 
+    rig.until(lambda: is_reported("camera_preprocessor: late", "does not exist"))
+    cv2.imwrite(str(late), scene())
     del drone.messages["flir/image"]
+    rig.until(lambda: is_reported("camera_preprocessor: late", "key='size', value='320x240'"))
     rig.until(lambda: is_reported("camera_preprocessor: thermal", "no frames from"))
     rig.until(lambda: is_reported("camera_preprocessor", "thermal: no frames from"))
     rig.received["colour/detections"].clear()

@@ -54,7 +54,7 @@ class CameraInput:
         self._size = (0, 0)
         self._input: SourceReader | ImageSubscription
         if settings.source:
-            self._input = SourceReader(node, settings, self._on_source_frame)
+            self._input = SourceReader(node, settings, self._on_source_frame, not camera)
         else:
             self._input = ImageSubscription(
                 node, camera, settings.image_transport, self._on_messages
