@@ -22,6 +22,8 @@ class RemoteClock:
 
     def observe(self, remote_s: float, arrival_s: float) -> float:
         """Learns from a message's stamp, and returns it on our clock."""
+        if not remote_s:  # the sender has left it out
+            return arrival_s
         has_restarted = remote_s < self._last[0] - _WINDOW_S  # less is only a late message
         self.restarts += has_restarted
         if has_restarted or arrival_s < self._last[1] - _STEP_S:

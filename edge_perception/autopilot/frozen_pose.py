@@ -15,6 +15,7 @@ _MOVED_AFTER_FIXES = 3  # fewer may be noise
 _ESTIMATOR_AFTER_MOVES = 5
 _FLOWN_M = 10.0
 _NOISY_AFTER_REVERSALS = 5
+_HEIGHT_NOISE_M = 0.5  # a larger swing may be a simulated drone that follows hills
 
 
 class FrozenPosition:
@@ -59,27 +60,49 @@ class FrozenAttitude:
     def __init__(self) -> None:
         self._quaternion: Sequence[float] = ()
         self._start: Sequence[float] = ()  # where it last changed
-        self._z, self._climb, self._reversals = 0.0, 0.0, 0
-        self._changes = 0
+        self._has_changed = self._is_repeating = False
+        self._height = _Noise(_HEIGHT_NOISE_M)  # since the attitude last changed
+        self._tilt = _Noise(math.inf)  # over its last unbroken run of changes
         self.problem = ""
 
     @property
     def is_unusable(self) -> bool:
         """Whether it is frozen beside a height that has an estimator's noise."""
-        return bool(self.problem) and self._reversals >= _NOISY_AFTER_REVERSALS
+        return bool(self.problem) and self._height.is_noisy
 
     def add(self, position: Sequence[float], quaternion: Sequence[float]) -> None:
-        if quaternion != self._quaternion:
-            self._changes += bool(self._quaternion)
-            self._quaternion, self._start, self._reversals = quaternion, position, 0
-            self.problem = ""
-        if climb := position[2] - self._z:
-            self._reversals += climb * self._climb < 0
-            self._z, self._climb = position[2], climb
-        # A simulated drone that has turned before is only flying straight.
-        is_suspect = not self._changes or self._reversals >= _NOISY_AFTER_REVERSALS
+        was_repeating, self._is_repeating = self._is_repeating, quaternion == self._quaternion
+        if not self._is_repeating:
+            self._has_changed = bool(self._quaternion)
+            self._quaternion, self._start, self.problem = quaternion, position, ""
+            self._height = _Noise(_HEIGHT_NOISE_M)
+            self._tilt = _Noise(math.inf) if was_repeating else self._tilt
+            self._tilt.add(round(math.hypot(*quaternion[:2]), 9))  # rounding error is no noise
+        self._height.add(position[2])
+        # A simulated drone that has only turned before is just flying straight.
+        is_suspect = not self._has_changed or self._height.is_noisy or self._tilt.is_noisy
         if is_suspect and math.dist(position, self._start) > _FLOWN_M:
             self.problem = (
                 "the attitude never changes while the drone moves: have the autopilot stream it "
                 "(MAVROS needs ATTITUDE beside LOCAL_POSITION_NED)"
             )
+
+
+class _Noise:
+    """Notices a value that keeps going back and forth by less than `largest_swing`."""
+
+    def __init__(self, largest_swing: float) -> None:
+        self._largest_swing = largest_swing
+        self._value: float | None = None
+        self._swing, self._reversals = 0.0, 0
+
+    @property
+    def is_noisy(self) -> bool:
+        return self._reversals >= _NOISY_AFTER_REVERSALS
+
+    def add(self, value: float) -> None:
+        step, self._value = 0.0 if self._value is None else value - self._value, value
+        if step * self._swing < 0:
+            self._reversals += abs(self._swing) < self._largest_swing
+            self._swing = 0.0
+        self._swing += step

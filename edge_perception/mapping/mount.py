@@ -1,5 +1,7 @@
 """How a camera sits on its vehicle: by fixed angles, by TF or on a gimbal."""
 
+import math
+
 import numpy as np
 
 from edge_perception.imaging.camera import (
@@ -91,7 +93,11 @@ class CameraMount:
         return rotation_from_quaternion(quaternion), held
 
     def doubt(self) -> str:
-        """Says why a camera that is taken to look forward may not. Call `uses_tf` first."""
+        """Says what the settings seem to have missed. Call `uses_tf` first."""
+        map_frame = self._location.map_frame.lstrip("/")
+        lacks_pose = self.settings.camera_tf != "pose" and math.isinf(self._vehicle.poses.gap(0))
+        if lacks_pose and map_frame in self.transforms.ancestry(self.frame_id)[1:]:
+            return "no pose comes, but TF has the camera's: set camera_tf to pose"
         if not self._is_unset or self._adopted_frame == self.frame_id:
             return ""
         if self._vehicle.gimbals:

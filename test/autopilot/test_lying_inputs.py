@@ -170,10 +170,16 @@ def test_an_attitude_that_never_changes_gives_no_positions(worked_for_s):
     assert (round(flight.view().height), flight.vehicle.warning) == (60, "")
 
 
-def test_a_simulators_steady_attitude_is_named_but_used():
+@pytest.mark.parametrize(("worked_for_s", "hills_m"), [(0, 0), (2, 0), (0, 3)])
+def test_a_steady_attitude_beside_an_exact_height_is_named_but_used(worked_for_s, hills_m):
     flight = Flight()
-    flight.fly(4, (5, 0, 0), pose=lambda true: (*true[:2], 60, 0, 0, 0, 1))
-    assert flight.view().height == 60
+
+    def height():
+        return 60 + hills_m * math.sin(flight.true[0] / 2)
+
+    flight.fly(worked_for_s, (5, 0, 0))
+    flight.fly(10, (5, 0, 0), pose=lambda true: (*true[:2], height(), 0, 0, 0, 1))
+    assert flight.view().height == pytest.approx(height())
     assert "the attitude never changes" in flight.vehicle.warning
 
 
@@ -329,3 +335,8 @@ def test_the_clock_survives_jitter_drift_a_reboot_and_being_set(their_step, our_
         stamp = clock.observe(theirs, ours + 0.002 + rng.exponential(0.03))
         assert tick % 500 < 25 or stamp == pytest.approx(ours, abs=0.01)
     assert clock.restarts == (their_step < 0)
+
+
+def test_a_message_without_a_time_goes_by_its_arrival():
+    clock = RemoteClock()
+    assert [clock.observe(0, arrival) for arrival in (100, 101, 102)] == [100, 101, 102]

@@ -67,6 +67,13 @@ def test_without_angles_the_mount_comes_from_tf(tree, body):
     assert "eye looks 45 degrees down" in mount_health(navigation, 10).values["input.mount"]
 
 
+def test_a_pose_that_only_tf_has_is_pointed_out(tree):
+    mount_in(tree)
+    tree.add("map", "base_link", 10, 0, 0, 20, *turn())
+    assert mount_health(drone(tree), 10).warning == ""
+    assert "set camera_tf to pose" in mount_health(drone(tree, attitude=None), 10).warning
+
+
 def test_parameters_that_are_set_come_before_tf(tree):
     mount_in(tree)
     assert looks_at(drone(tree, camera_pitch_deg=90)) == (0, 0)
