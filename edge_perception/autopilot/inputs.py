@@ -64,12 +64,7 @@ class VehicleInputs:
         self.vehicle.poses.problem = why
 
     def add_fix(
-        self,
-        stamp: float,
-        place: Sequence[float],
-        error: float,
-        is_above_sea: bool = True,
-        receiver: str = "",
+        self, stamp: float, place: Sequence[float], error: float, receiver: str = ""
     ) -> None:
         """`place` is latitude, longitude and altitude. `error` is a deviation, or 0 if unknown."""
         latitude, longitude, altitude = place
@@ -85,8 +80,6 @@ class VehicleInputs:
         self.counts["fix"] += 1
         error = error if 0 < error < math.inf else 0.0
         self.vehicle.fixes.add(stamp, latitude, longitude, error)
-        if is_above_sea:
-            self.vehicle.altitudes.add(stamp, altitude)
         self._position.add_fix(latitude, longitude, altitude, error)
         self._resets.add_fix(stamp, place)
 
@@ -137,15 +130,13 @@ class VehicleInputs:
         fault = f"gimbal {device} reports a fault, so its angles may be wrong: restart it"
         self.report(f"gimbal {device}", fault if failures & _GIMBAL_FAULTS else "")
 
-    def add_field_of_view(
-        self, stamp: float, camera: int, horizontal_deg: float, vertical_deg: float
-    ) -> None:
+    def add_field_of_view(self, stamp: float, camera: int, horizontal_deg: float) -> None:
         if not 0 < horizontal_deg < 180:
             return
         cameras = self.vehicle.fields_of_view
         if camera not in cameras:
             cameras[camera] = TimeSeries("the field of view", history_s=self.vehicle.history_s)
-        cameras[camera].add(stamp, horizontal_deg, vertical_deg if 0 < vertical_deg < 180 else 0)
+        cameras[camera].add(stamp, horizontal_deg)
 
     def report(self, subject: str, problem: str) -> None:
         """Sets what is wrong with something, or with "" clears it."""

@@ -149,7 +149,7 @@ class MavlinkReader:
             camera = previous + 1 if 0 <= message.time_boot_ms - sent_at <= _SAME_BATCH_MS else 1
             self._last_camera = camera, message.time_boot_ms
         stamp = self._stamp(message, arrival)
-        self._inputs.add_field_of_view(stamp, camera, message.hfov, message.vfov)
+        self._inputs.add_field_of_view(stamp, camera, message.hfov)
 
     def _stamp(self, message: Any, arrival: float) -> float:
         """Other components count from their own boot, so their messages go by their arrival."""

@@ -14,7 +14,7 @@ _GIMBAL_DELAY_S = 0.3
 
 
 class StandardReader:
-    """ArduPilot's messages are on its own clock, and their altitudes are above the sea."""
+    """ArduPilot's messages are on its own clock."""
 
     def __init__(self, inputs: VehicleInputs, is_ardupilot: bool = False) -> None:
         self._inputs, self._clock = inputs, RemoteClock() if is_ardupilot else None
@@ -38,7 +38,7 @@ class StandardReader:
         stamp, variance = header.stamp_ns / 1e9, max(covariance[0], covariance[4])
         stamp = self._clock.convert(stamp, arrival) if self._clock else stamp
         error = math.sqrt(variance) if is_known and variance > 0 else 0.0
-        self._inputs.add_fix(stamp, place, error, bool(self._clock), header.frame_id)
+        self._inputs.add_fix(stamp, place, error, header.frame_id)
 
     def on_range(self, message: Any, arrival: float) -> None:
         limits = message.min_range, message.max_range

@@ -66,4 +66,4 @@ class Lens:
 
     def _reported_fov_deg(self, stamp: float) -> float:
         stamp += self._settings.camera_time_offset_ms / 1e3
-        return self._vehicle.field_of_view(stamp, self._settings.mavlink_camera_id).horizontal_deg
+        return self._vehicle.horizontal_fov_deg(stamp, self._settings.mavlink_camera_id)

@@ -9,7 +9,7 @@ import numpy as np
 from edge_perception.errors import UserError
 
 HISTORY_S, _MAX_RATE_HZ = 10.0, 200
-_TIME_JUMP_S = 1.0  # a stamp this far back means that a bag has looped
+TIME_JUMP_S = 1.0  # a stamp this far back means that a bag has looped
 _MAX_MAGNITUDE = 1e8
 
 
@@ -39,7 +39,7 @@ class TimeSeries:
             self.problem = "has values that can't be right"
             return
         is_whole_log = math.isinf(self._history_s)  # where it is only a late message
-        if self._stamps and stamp < self._stamps[-1] - _TIME_JUMP_S and not is_whole_log:
+        if self._stamps and stamp < self._stamps[-1] - TIME_JUMP_S and not is_whole_log:
             self._stamps, self._values = [], []
         place, self.problem = bisect.bisect(self._stamps, stamp), ""
         self._stamps.insert(place, stamp)

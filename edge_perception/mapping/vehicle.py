@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +12,6 @@ from edge_perception.mapping.time_series import HISTORY_S, NoPositionError, Time
 Quaternion = Sequence[float] | np.ndarray  # x, y, z and w
 UNKNOWN_FIX_ERROR_M = 2.5  # a deviation, for a fix that states none
 _FIELD_OF_VIEW_AGE_S = 5.0
-
-
-class FieldOfView(NamedTuple):
-    horizontal_deg: float
-    vertical_deg: float  # 0 if unknown
 
 
 class Gimbal:
@@ -51,7 +45,6 @@ class Vehicle:
         self.poses = TimeSeries("pose", True, history_s)  # x, y, z and a quaternion
         # Latitude, longitude and a deviation, which is 0 if unknown.
         self.fixes = TimeSeries("fix", history_s=history_s)
-        self.altitudes = TimeSeries("altitude", history_s=history_s)  # above sea level, if known
         self.ranges = TimeSeries("range", history_s=history_s)  # only those that can be believed
         self.charge: float | None = None  # from 0 to 1
         self.altimeter = Altimeter()  # for flat ground, until it is replaced by one with terrain
@@ -77,7 +70,7 @@ class Vehicle:
             )
         return self.gimbals[_chosen(device_id, list(self.gimbals), "gimbal")]
 
-    def field_of_view(self, stamp: float, camera_id: int = 0) -> FieldOfView:
+    def horizontal_fov_deg(self, stamp: float, camera_id: int = 0) -> float:
         """Returns that MAVLink camera's, or for 0 the only one's. Raises NoPositionError."""
         if not self.fields_of_view:
             raise NoPositionError(
@@ -85,7 +78,7 @@ class Vehicle:
                 "camera that sends CAMERA_FOV_STATUS"
             )
         series = self.fields_of_view[_chosen(camera_id, list(self.fields_of_view), "camera")]
-        return FieldOfView(*series.at(stamp, _FIELD_OF_VIEW_AGE_S)[0].tolist())
+        return float(series.at(stamp, _FIELD_OF_VIEW_AGE_S)[0][0])
 
 
 def heading(quaternion: Quaternion) -> float:

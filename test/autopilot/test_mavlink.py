@@ -64,7 +64,6 @@ def test_a_late_attitude_gets_its_own_time_and_the_position_of_that_time():
     stamp, pose = log.vehicle.poses.newest()
     assert (stamp, *pose[:3]) == pytest.approx((1010.2, 0, 2, 60))
     assert axis(pose[3:]) == pytest.approx((0, math.sqrt(0.75), -0.5))
-    assert log.vehicle.altitudes.at(1010, 1)[0] == [548]
 
 
 def test_a_message_out_of_order_is_no_reboot_and_costs_a_log_nothing():
@@ -103,7 +102,7 @@ def test_several_gimbals_and_cameras_are_told_apart():
     log.add(mav.field_of_view(10_000, 60), mav.field_of_view(10_000, 24))
     log.add(mav.field_of_view(5, 8), mav.field_of_view(6, math.nan), component=100)
     assert axis(log.vehicle.gimbal(2).at(1010, 1)[0])[2] == pytest.approx(-1)
-    assert [log.vehicle.field_of_view(1010, n)[0] for n in (1, 2, 100)] == [60, 24, 8]
+    assert [log.vehicle.horizontal_fov_deg(1010, n) for n in (1, 2, 100)] == [60, 24, 8]
     assert "gimbal 2 reports a fault" in log.vehicle.warning
     with pytest.raises(NoPositionError, match=r"set mavlink_gimbal_id to one of .*: 1, 2"):
         log.vehicle.gimbal()

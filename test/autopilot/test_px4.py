@@ -57,7 +57,7 @@ def test_a_pose_that_px4_doesnt_know_is_refused(reader, vehicle, fields, why):
 def test_a_fix_before_and_after_the_validity_flags(reader, vehicle):
     place = {"lat": 47.0, "lon": 8.0, "alt": 500.0, "eph": 0.7}
     reader.on_global_position(stamped(NOW, **place), NOW)
-    assert (*vehicle.fixes.newest()[1], *vehicle.altitudes.newest()[1]) == (47, 8, 0.7, 500)
+    assert tuple(vehicle.fixes.newest()[1]) == (47, 8, 0.7)
     reader.on_global_position(stamped(NOW, **place, lat_lon_valid=False), NOW)
     assert "unknown to PX4" in vehicle.fixes.problem
 

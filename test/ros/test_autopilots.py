@@ -94,7 +94,6 @@ def test_ardupilots_time_since_boot_becomes_ours(rig, reader_with):
     pose, fix, battery = (rig.received[topic][-1] for topic in kinds)
     assert [stamp_s(pose.header), stamp_s(fix.header)] == pytest.approx([time.time()] * 2, abs=60)
     assert (pose.header.frame_id, fix.latitude, battery.percentage) == ("map", 47, 0.5)
-    assert reader.vehicle.altitudes.newest()[1] == [560]
 
 
 def test_an_autopilot_under_another_prefix_is_pointed_out(reader_with):

@@ -8,10 +8,8 @@ from geometry_msgs.msg import TransformStamped
 from rclpy.time import Time
 
 from edge_perception.errors import one_line
-from edge_perception.mapping.time_series import NoPositionError
+from edge_perception.mapping.time_series import TIME_JUMP_S, NoPositionError
 from edge_perception.mapping.transforms import Link, Transform, TransformTree
-
-_TIME_JUMP_S = 1.0  # a stamp this far back means that a bag has looped
 
 
 class Tf2Tree(TransformTree):
@@ -26,7 +24,7 @@ class Tf2Tree(TransformTree):
         super()._store(child, link, stamp, values)
         if link.samples.problem:
             return
-        if stamp < self._newest.get(child, -math.inf) - _TIME_JUMP_S:
+        if stamp < self._newest.get(child, -math.inf) - TIME_JUMP_S:
             self._start_again()
         self._newest[child] = stamp
         self._give(child, link, stamp, np.array(values))
