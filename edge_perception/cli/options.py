@@ -1,5 +1,6 @@
 """Arguments that several commands take."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -101,3 +102,15 @@ def parse_size(size: str) -> tuple[int, int]:
     if not match or not all(0 < int(side) <= MAX_SIDE for side in match.groups("1")):
         raise UserError(f"--size must be like 640 or 960x544, up to {MAX_SIDE}, not {size!r}")
     return int(match[1]), int(match[2] or match[1])
+
+
+def parse_take_off(text: str) -> tuple[float, float]:
+    try:
+        latitude, longitude = map(float, text.replace(",", " ").split())
+    except ValueError:
+        latitude = longitude = math.nan
+    if not (abs(latitude) <= 90 and abs(longitude) <= 180):
+        raise UserError(
+            f"--take-off must be a latitude and a longitude, like 46.84,-91.99, not {text!r}"
+        )
+    return latitude, longitude

@@ -1,6 +1,5 @@
 """`edge-perception search`: a recorded flight to a mission."""
 
-import math
 import re
 import shlex
 from datetime import timedelta, timezone, tzinfo
@@ -119,12 +118,14 @@ def search(
 
     if time_offset is not None and not log:
         raise UserError("--time-offset needs --log")
+    if take_off and not terrain:
+        raise UserError("--take-off needs --terrain")
     chosen = {"model": model, "backend": backend, "precision": precision, "classes": classes}
     tiling = {"tiles": tiles, "tile_scale": tile_scale, "tile_overlap": tile_overlap}
     settings = updated(DEFAULTS, {**chosen, **tiling, "score_threshold": threshold})
     flight = FlightOptions(
         terrain=Terrain(terrain) if terrain else None,
-        take_off=_parse_place(take_off) if take_off else None,
+        take_off=options.parse_take_off(take_off) if take_off else None,
         height=height,
         heading=heading,
         camera_pitch=camera_pitch,
@@ -173,18 +174,6 @@ def _summarise(result: "SearchResult", out: Path) -> None:
 
 def _count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def _parse_place(text: str) -> tuple[float, float]:
-    try:
-        latitude, longitude = map(float, text.replace(",", " ").split())
-    except ValueError:
-        latitude = longitude = math.nan
-    if not (abs(latitude) <= 90 and abs(longitude) <= 180):
-        raise UserError(
-            f"--take-off must be a latitude and a longitude, like 46.84,-91.99, not {text!r}"
-        )
-    return latitude, longitude
 
 
 def _parse_time_zone(text: str) -> tzinfo:

@@ -26,6 +26,7 @@ from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.store import Mission
 from edge_perception.mapping.stored_missions import StoredMission
 from support.swarm import HOME, by_gps, picture, unplaced
+from support.terrain import BASE_M, ridge, write_terrain
 
 NOTE = '=1+1 <script>alert("é")</script> & ]]>'
 PLANE = Plane(HOME)
@@ -130,6 +131,27 @@ def test_the_plan_sweeps_the_gaps_and_nothing_else(contents):
     for changes, problem in ({"area": None}, "search area"), ({"height_m": np.nan}, "height"):
         with pytest.raises(UserError, match=problem):
             written(".plan", contents, **changes)
+
+
+def test_the_plan_keeps_its_height_over_a_ridge(folder):
+    def plan(east):
+        options = (
+            "--terrain",
+            folder / "dem.tif",
+            "--take-off",
+            "{},{}".format(*PLANE.to_degrees(east, 0)),
+        )
+        arguments = "export", folder / "a.plan", "--folder", folder, *options
+        return CliRunner().invoke(app, list(map(str, arguments)))
+
+    write_terrain(folder / "dem.tif", ridge, "EPSG:32630", home=HOME)
+    assert "above the terrain" in plan(90).stdout  # a take-off 20 m above the plain
+    items = json.loads((folder / "a.plan").read_text())["mission"]["items"][:-1]
+    path = np.array([(*PLANE.to_metres(*i["params"][4:6]), i["params"][6]) for i in items])
+    assert path[[0, -1]] == pytest.approx(np.array([(90, 0, 40)] * 2), abs=0.1)
+    east, north, up = np.linspace(path[:-1], path[1:], 50).T
+    assert np.abs(up + BASE_M + 20 - ridge(east, north) - 40).max() < 5
+    assert "leaves dem.tif" in str(plan(2000).exception)
 
 
 @pytest.mark.parametrize("suffix", sorted(FORMATS.keys() - {".plan"}))

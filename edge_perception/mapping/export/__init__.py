@@ -25,6 +25,11 @@ def _count_places(contents: MissionExport) -> str:
     return f"{len(contents.places_to_go)} targets"
 
 
+def _describe_plan(contents: MissionExport) -> str:
+    base = "the terrain" if contents.terrain else "take-off, whatever the terrain,"
+    return f"lanes {contents.height_m:g} m above {base} over the gaps"
+
+
 class Format(NamedTuple):
     title: str
     purpose: str
@@ -51,9 +56,7 @@ FORMATS = {
         "Flies over the gaps at one height; check it against the terrain",
         "application/json",
         write_plan,
-        lambda each: (
-            f"lanes {each.height_m:g} m above take-off, whatever the terrain, over the gaps"
-        ),
+        _describe_plan,
     ),
     ".html": Format("Report", "To print", "text/html", write_report, lambda _: "the report"),
     ".png": Format("Picture", "The map as a picture", "image/png", write_png, _count_places),

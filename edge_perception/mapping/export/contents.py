@@ -6,8 +6,10 @@ from typing import NamedTuple
 from edge_perception.mapping.coverage.grid import CoverageGrid
 from edge_perception.mapping.entries import DISMISSED
 from edge_perception.mapping.fusion import Target, in_order_found, in_review_order, mapped_targets
+from edge_perception.mapping.plane import Place
 from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.store import Mission
+from edge_perception.mapping.terrain.model import Terrain
 from edge_perception.mapping.tracks import TrackPoint
 
 
@@ -18,8 +20,10 @@ class MissionExport(NamedTuple):
     area: SearchArea | None = None
     tracks: Mapping[str, Sequence[TrackPoint]] = {}
     everything: bool = False  # also glimpses, and candidates with no position
-    height_m: float = 40.0  # of a flight plan, above the take-off point
+    height_m: float = 40.0  # of a flight plan, above the take-off point or the terrain
     spacing_m: float = 30.0  # between its lanes
+    take_off: Place | None = None  # where it starts and ends
+    terrain: Terrain | None = None  # which it follows; that needs `take_off`
 
     @property
     def title(self) -> str:
