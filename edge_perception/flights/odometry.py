@@ -31,6 +31,14 @@ class Correction(NamedTuple):
     error: float  # a standard deviation, of the turn and of the scale's logarithm
 
 
+class Link(NamedTuple):
+    """Takes a picture's ground to that of the one before it, as `factor * point + shift`."""
+
+    factor: complex
+    shift: complex
+    misfit: float  # of the matched spots, in metres
+
+
 def measure_corrections(
     poses: Sequence[CameraPose], matches: Sequence[np.ndarray]
 ) -> list[Correction | None]:
@@ -57,31 +65,32 @@ def _chains(
     """Yields runs of linked pictures: the first's index, and each one's factor and position."""
     first, factors, path = 0, [1 + 0j], [0j]
     for index in range(1, len(poses) + 1):
-        link = index < len(poses) and _link(poses[index - 1], poses[index], matches[index])
-        if link and 1 / _MAX_DRIFT < abs(factors[-1] * link[0]) < _MAX_DRIFT:
-            path.append(path[-1] + factors[-1] * link[1])
-            factors.append(factors[-1] * link[0])
+        link = index < len(poses) and link_between(poses[index - 1], poses[index], matches[index])
+        if link and 1 / _MAX_DRIFT < abs(factors[-1] * link.factor) < _MAX_DRIFT:
+            path.append(path[-1] + factors[-1] * link.shift)
+            factors.append(factors[-1] * link.factor)
             continue
         if len(path) > 1:
             yield first, factors, path
         first, factors, path = index, [1 + 0j], [0j]
 
 
-def _link(
-    earlier: CameraPose, later: CameraPose, matches: np.ndarray
-) -> tuple[complex, complex] | None:
-    """Returns the factor and shift that take the later picture's ground to the earlier one's."""
+def link_between(earlier: CameraPose, later: CameraPose, matches: np.ndarray) -> Link | None:
+    """Returns None if the matches don't show how the ground has moved."""
     if not (earlier.view and later.view and len(matches)):
         return None
     has_moved = math.hypot(*Plane(earlier.view[:2]).to_metres(*later.view[:2])) > 3 * _GPS_NOISE_M
     if has_moved and np.abs(matches[:, :2] - matches[:, 2:]).mean() < _STILL_PIXELS:
         return None  # such as an overlay, or the landing gear
-    before, after = _on_ground(earlier, matches[:, :2]), _on_ground(later, matches[:, 2:])
+    before, after = on_ground(earlier, matches[:, :2]), on_ground(later, matches[:, 2:])
     usable = np.isfinite(before + after)
-    return _similarity(after[usable], before[usable]) if usable.sum() >= _MIN_POINTS else None
+    if usable.sum() < _MIN_POINTS:
+        return None
+    factor, shift = _similarity(after[usable], before[usable])
+    return Link(factor, shift, float(np.std((factor * after + shift - before)[usable])))
 
 
-def _on_ground(pose: CameraPose, pixels: np.ndarray) -> np.ndarray:
+def on_ground(pose: CameraPose, pixels: np.ndarray) -> np.ndarray:
     """Projects on to flat ground, around the point below the camera. NaN near the horizon."""
     assert pose.view
     rays = pose.camera.rays(pixels) @ (pose.view.rotation @ OPTICAL_TO_BODY).T

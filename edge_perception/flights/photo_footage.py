@@ -51,8 +51,7 @@ def read_photos(
             continue
         time = tags.telemetry.time
         taken_at, remark = unix_time(time, options) if time else (path.stat().st_mtime, NO_TIME)
-        if remark:
-            remarks.add(name, remark)
+        remarks.add(name, remark, tags.remark)
         if identity in photos:
             remarks.add(name, "a copy of another photo, which is searched once")
         photos.setdefault(identity, Photo(name, path, identity, taken_at, tags))
@@ -95,8 +94,7 @@ def _take_off_altitude(telemetry: Telemetry) -> float:
 
 def _tagged(photos: list[Photo], options: FlightOptions, remarks: Remarks) -> Series:
     camera = TaggedCamera([photo.tags.telemetry for photo in photos], options)
-    if camera.remark:
-        remarks.add(f"the flight from {photos[0].name}", camera.remark)
+    remarks.add(f"the flight from {photos[0].name}", *camera.remarks)
 
     def footage(photo: Photo) -> Footage:
         return _footage(photo, lambda _, size, __: camera.pose(photo.tags.telemetry, size), options)

@@ -17,6 +17,11 @@ _THERMAL = re.compile(r"infrared|thermal|flir|\bxt[ 2s]|h[23]0t|_[tr]\.\w+$|\bir
 _MAX_THERMAL_SIDE = 1280
 _PANORAMA_SHAPE, _OF_ONE_VIEW = 2, re.compile("Degree|Direction|Focal|Dewarp")
 _ROTATIONS = {3: 180, 6: 90, 8: 270}  # by EXIF's orientation
+_HALF_TURN = 3
+_TURNED = (
+    "it has been turned upside down; the gimbal's angles are taken to be of the picture that a "
+    "viewer shows. If positions lie on the wrong side of the track, search the original"
+)
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
 _RTK_FIXED, _MIN_RTK_ERROR_M = 50, 0.1
 
@@ -27,6 +32,7 @@ class PhotoTags(NamedTuple):
     rotation_deg: int | None  # makes those upright; None if they are the ones that a viewer shows
     camera: str  # equal for the photos of one camera
     is_thermal: bool
+    remark: str = ""  # what has been assumed
 
 
 def read_photo_tags(path: Path) -> PhotoTags:
@@ -38,6 +44,9 @@ def read_photo_tags(path: Path) -> PhotoTags:
     orientation = number(tags.get("Orientation")) or 1
     # A gimbal's angles are those of the sensor, which is wider than high, whatever a viewer shows.
     is_sensor_frame = pitch is not None and size[0] >= size[1]
+    # But half a turn leaves it as wide, and is the sensor's own only if the roll says so.
+    is_ambiguous = is_sensor_frame and orientation == _HALF_TURN and abs(roll or 0) < 90
+    is_sensor_frame &= not is_ambiguous
     rotation = _ROTATIONS.get(int(orientation)) if is_sensor_frame else None
     if rotation is None and 5 <= orientation <= 8:
         size = size[1], size[0]
@@ -60,7 +69,8 @@ def read_photo_tags(path: Path) -> PhotoTags:
     lens_letter = re.findall(r"_([A-Z])$", path.stem.upper())  # DJI's wide, zoom and thermal
     camera = " ".join([*names, *lens_letter, str(sorted(size))])
     description = f"{names[0]} {names[2]} {path.name}"
-    return PhotoTags(telemetry, size, rotation, camera, is_thermal(description, size))
+    remark = _TURNED if is_ambiguous else ""
+    return PhotoTags(telemetry, size, rotation, camera, is_thermal(description, size), remark)
 
 
 def is_thermal(description: str, size: Size) -> bool:

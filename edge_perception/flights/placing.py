@@ -7,8 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_perception.errors import joined
 from edge_perception.flights.corrections import corrected_poses
+from edge_perception.flights.odometry import link_between
 from edge_perception.flights.options import FlightOptions
+from edge_perception.flights.photo_tracks import PhotoTracks
 from edge_perception.flights.poses import CameraPose
 from edge_perception.flights.remarks import NOT_SEARCHED, Remarks
 from edge_perception.flights.scanning import Searched
@@ -26,48 +29,48 @@ def record_series(
     pictures: Sequence[Searched], recorder: FlightRecorder, options: FlightOptions, remarks: Remarks
 ) -> None:
     """Records one camera's pictures of one flight."""
+    matches = _matches(pictures)
+    poses = corrected_poses([each.pose for each in pictures], matches, options)
     coverage, looked_at, tracked_at = CoverageRecorder(recorder.grid), -math.inf, -math.inf
-    for picture, (pose, notes) in zip(pictures, poses_of(pictures, options), strict=True):
+    photo_tracks, earlier = PhotoTracks(), pictures[0].pose
+    for picture, its_matches, (pose, notes) in zip(pictures, matches, poses, strict=True):
         _, footage, _, scan = picture
         name, at = footage.name_at(scan.time_s), footage.started_at + scan.time_s
         if pose.place and (not footage.fps or abs(at - tracked_at) >= _TRACK_PERIOD_S):
             recorder.add_position(tracked_at := at, *pose.place)
+        if not footage.is_tracked:
+            photo_tracks.move(link_between(earlier, pose, its_matches))
+            earlier = pose
         if scan.looks is None:
             remarks.add(name, f"{NOT_SEARCHED}: {scan.problem}")
             continue
-        sightings = locate(scan.detections, pose)
+        sightings = locate(found := scan.detections, pose)
         if footage.is_tracked:
             new = {row[3]: jpeg for row, jpeg in zip(scan.rows, scan.pictures, strict=True) if jpeg}
             recorder.add_frame(name, at, sightings, new)
         else:
-            recorder.add_photo(name, at, sightings, scan.pictures)
-        if pose.view is None:
-            notes.append(f"candidates get no position, since {pose.problem}")
-        elif pose.problem:
-            notes.append(pose.problem)
-        if pose.view and any(math.isnan(each.latitude) for each in sightings):
-            notes.append("a candidate lies too near the horizon to get a position")
+            others = photo_tracks.match(pose, found.boxes)
+            keys = recorder.add_photo(name, at, sightings, scan.pictures, others)
+            photo_tracks.add(pose, found.boxes, keys)
+        notes.append(_position_problem(pose, sightings))
         if why_not := _why_not_covered(picture, pose):
             notes.append(f"no coverage, since {why_not}")
         elif pose.view and not pose.lacks and not (footage.fps and at - looked_at < _LOOK_PERIOD_S):
             looked_at = at
-            notes += [f"for the coverage, {scan.looks.assumption}"] if scan.looks.assumption else []
+            notes.append(scan.looks.assumption and f"for the coverage, {scan.looks.assumption}")
             with np.errstate(all="ignore"):
                 coverage.record(pose.view, pose.camera, (0, 0, *scan.size), scan.looks)
-        for note in notes:
-            remarks.add(name, note)
+        remarks.add(name, *notes)
     recorder.end_clip()
 
 
-def poses_of(
-    pictures: Sequence[Searched], options: FlightOptions
-) -> list[tuple[CameraPose, list[str]]]:
-    """Returns each picture's corrected pose, and what to tell the user of it."""
+def _matches(pictures: Sequence[Searched]) -> list[np.ndarray]:
+    """Returns each picture's matched spots with the one before it."""
     matches = [np.empty((0, 4))]
     for before, (*_, scan) in itertools.pairwise(pictures):
         data = scan.matches if scan.matched_with == before.footage.identity else b""
         matches.append(np.frombuffer(data, "<f4").reshape(-1, 4))
-    return list(corrected_poses([each.pose for each in pictures], matches, options))
+    return matches
 
 
 def locate(found: Detections, pose: CameraPose) -> list[Sighting]:
@@ -83,6 +86,14 @@ def locate(found: Detections, pose: CameraPose) -> list[Sighting]:
             error = math.hypot(each.error, distance * pose.heading_error)
             sightings[each.track] = each._replace(track=sightings[each.track].track, error=error)
     return sightings
+
+
+def _position_problem(pose: CameraPose, sightings: Sequence[Sighting]) -> str:
+    if pose.view is None:
+        return f"candidates get no position, since {pose.problem}"
+    is_lost = any(math.isnan(each.latitude) for each in sightings)
+    too_far = "a candidate lies too near the horizon to get a position"
+    return joined(pose.problem, too_far if is_lost else "")
 
 
 def _why_not_covered(picture: Searched, pose: CameraPose) -> str:

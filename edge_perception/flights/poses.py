@@ -55,12 +55,14 @@ class TaggedCamera:
     """Makes the poses of one flight's pictures from their telemetry."""
 
     def __init__(self, flight: list[Telemetry], options: FlightOptions) -> None:
+        placed = [each for each in flight if each.place]
         self._options, self._tie = options, None
+        self.remarks = _unused_options(placed, options) if placed else []
         try:
-            self._tie = _tie_to_terrain([each for each in flight if each.place], options)
-            self.remark = self._tie.explanation if self._tie else ""
+            self._tie = _tie_to_terrain(placed, options)
+            self.remarks += [self._tie.explanation] if self._tie else []
         except UserError as error:  # a card may hold flights from elsewhere too
-            self.remark = f"the ground is taken to be flat: {error}"
+            self.remarks.append(f"the ground is taken to be flat: {error}")
 
     def pose(self, telemetry: Telemetry, size: Size) -> CameraPose:
         options = self._options
@@ -112,16 +114,35 @@ def at_height(view: Viewpoint, height: float, options: FlightOptions) -> Viewpoi
     return view._replace(height=height, ground=ground)
 
 
+def _unused_options(flight: list[Telemetry], options: FlightOptions) -> list[str]:
+    """Says which of the given options fill no gap, lest the user rely on them."""
+    heights = [_or_nan(each.height) >= _MIN_HEIGHT_M for each in flight]
+    lenses = [each.calibration or each.focal_length_35mm for each in flight]
+    given_and_stated = {
+        "--height": (options.height, heights),
+        "--heading": (options.heading, [each.heading_deg is not None for each in flight]),
+        "--camera-pitch": (options.camera_pitch, [each.pitch_deg is not None for each in flight]),
+        "--fov": (options.fov, lenses),
+    }
+    return [
+        f"{name} isn't used, since the files state their own"
+        for name, (given, stated) in given_and_stated.items()
+        if given is not None and all(stated)
+    ]
+
+
 def _tie_to_terrain(flight: list[Telemetry], options: FlightOptions) -> FlightHeights | None:
     relative = [_or_nan(each.height) for each in flight]
     absolute = [_or_nan(each.altitude) for each in flight]
+    is_rtk = 2 * sum(each.is_rtk for each in flight) > len(flight)
+    if options.height and all(map(math.isnan, relative)) and not is_rtk:
+        return None  # the user knows better than an altitude above some other sea level
     if options.terrain is None or all(map(math.isnan, relative + absolute)):
         return None
     homes = [each.take_off for each in flight if each.take_off]
     on_ground = [flight[0].place] if abs(relative[0]) < _MIN_HEIGHT_M else []
     take_off = next(iter(homes + on_ground), options.take_off)
     places = [each.place for each in flight if each.place]
-    is_rtk = 2 * sum(each.is_rtk for each in flight) > len(flight)
     return tie_heights(options.terrain, places, relative, absolute, take_off, is_rtk)
 
 

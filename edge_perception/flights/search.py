@@ -21,11 +21,12 @@ from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.mission_log import logs_in
 from edge_perception.mapping.stored_missions import StoredMission
 from edge_perception.parameters.mapping import LocationSettings
+from edge_perception.recordings.folders import SEARCH_FOLDER
 from edge_perception.system.files import lock_folder, write_atomically
 from edge_perception.system.terminal import printable, say, with_progress
 
 TARGETS_FILE, WARNINGS_FILE, PICTURES_FOLDER = "targets.geojson", "warnings.txt", "pictures"
-_WORK_FOLDER, _JOURNAL_FILE = ".search", "scans.sqlite"
+_JOURNAL_FILE = "scans.sqlite"
 _AIRCRAFT = "aircraft"
 _MAX_NAME_LENGTH = 60
 
@@ -47,12 +48,23 @@ class FlightSearch:
         self._source, self._folder, self._options = source.resolve(), folder.resolve(), options
         self._check_folder()
         self._remarks, self._warnings = Remarks(), list[str]()
-        warn_later = self._warnings.append
-        self._flight = open_flight(self._source, self._folder, options, self._remarks, warn_later)
+        self._flight = open_flight(self._source, options, self._remarks, self._warnings.append)
 
     def run(self, model: ModelOptions, stop: threading.Event) -> SearchResult:
         """After `stop` is set, it stores a mission of the pictures that are done."""
-        workers, work_folder = worker_count(self._flight), self._folder / _WORK_FOLDER
+        try:
+            return self._run(model, stop)
+        except OSError as error:
+            if error.filename:
+                raise
+            # Only a write fails without a name, as on a full disk.
+            raise UserError(
+                f"can't write to {self._folder}: {error.strerror}; "
+                "the same command goes on from here"
+            ) from None
+
+    def _run(self, model: ModelOptions, stop: threading.Event) -> SearchResult:
+        workers, work_folder = worker_count(self._flight), self._folder / SEARCH_FOLDER
         detectors = DetectorPool(model, workers, say)
         with lock_folder(work_folder), open_journal(work_folder / _JOURNAL_FILE) as journal:
             self._check_source(journal)
@@ -71,10 +83,14 @@ class FlightSearch:
         folder = self._folder
         if folder == self._source or (folder.exists() and not folder.is_dir()):
             raise UserError(f"{folder} is the source, or a file; name a new folder with --out")
+        is_new = not (folder / SEARCH_FOLDER).exists()
+        if is_new and self._source in folder.parents and folder.exists() and any(folder.iterdir()):
+            # Whatever it holds would be taken for results, and never be searched.
+            raise UserError(f"{folder} is part of the source; name a new folder with --out")
         is_taken = any(
             (folder / n).exists() for n in (TARGETS_FILE, WARNINGS_FILE, PICTURES_FOLDER)
         )
-        if not (folder / _WORK_FOLDER).exists() and (is_taken or logs_in(folder)):
+        if is_new and (is_taken or logs_in(folder)):
             raise UserError(f"{folder} holds other results; name a new folder with --out")
 
     def _check_source(self, journal: Journal) -> None:

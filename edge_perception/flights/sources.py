@@ -19,23 +19,20 @@ from edge_perception.system.terminal import printable, with_progress
 _MANY_FILES = 200  # whose tags take long enough for a progress bar
 
 
-def open_flight(
-    source: Path, out: Path, options: FlightOptions, remarks: Remarks, warn: Warn
-) -> list[Series]:
-    """Reads tags, subtitles and logs, so that a question about them comes before the search.
-
-    Both paths are resolved. What lies in `out` is left out.
-    """
+def open_flight(source: Path, options: FlightOptions, remarks: Remarks, warn: Warn) -> list[Series]:
+    """Reads tags, subtitles and logs, so that a question about them comes before the search."""
     if source.suffix.lower() in (".srt", *READERS):
         raise UserError(f"{source.name} has no pictures; name the video, and a log with --log")
-    if bag_path := bags.bag_at(source):
+    bag_path = bags.bag_at(source)
+    _warn_of_unused(options, bool(bag_path or options.log), warn)
+    if bag_path:
         if options.log:
             raise UserError("a bag is placed by its own pose and fix, and takes no --log")
         from edge_perception.flights.bag_footage import bag_footage  # slow to import
 
         return [[bag_footage(bags.Bag(bag_path, options.topic, warn), options)]]
     if source.is_dir():
-        paths = folders.media_in(source, warn, None if out in source.parents else out)
+        paths = folders.media_in(source, warn)
         files = [(printable(path.relative_to(source).as_posix()), path) for path in paths]
     else:
         files = [(printable(source.name), source)]
@@ -57,6 +54,21 @@ def open_flight(
         reasons = "".join(f"\n  {line}" for line in remarks.lines())
         raise UserError(f"{source} holds no photo, video or bag that can be read{reasons}")
     return flight
+
+
+def _warn_of_unused(options: FlightOptions, has_vehicle: bool, warn: Warn) -> None:
+    """Names the options that are for another kind of source."""
+    unused: dict[str, object]
+    if has_vehicle:
+        why = "a log or a bag has its own; see --ground-z and --camera-yaw"
+        unused = {"--height": options.height, "--heading": options.heading is not None}
+        unused["--take-off"] = options.take_off
+    else:
+        why = "it is for a log or a bag"
+        unused = {"--camera-yaw": options.camera_yaw, "--ground-z": options.ground_z}
+        unused["--gimbal"] = options.gimbal
+    for name in filter(unused.get, unused):
+        warn(f"{name} isn't used, since {why}")
 
 
 def _videos(

@@ -1,15 +1,14 @@
-"""Reads the telemetry in a DJI video's .SRT file, in any of its dialects."""
+"""Reads the telemetry in a DJI video's subtitles, in any of their dialects."""
 
 import bisect
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
-from pathlib import Path
+from datetime import timedelta
 
 from edge_perception.errors import UserError
+from edge_perception.flights.subtitle_files import Cue, date_in
 from edge_perception.flights.telemetry import (
     GPS_ERROR_M,
     Telemetry,
@@ -18,17 +17,12 @@ from edge_perception.flights.telemetry import (
     number,
 )
 from edge_perception.mapping.plane import Place, Plane
-from edge_perception.system.files import read_text
 
 LATITUDE_FIRST, LONGITUDE_FIRST = "lat,lon", "lon,lat"
-_MAX_BYTES, _MAX_CUE_LENGTH = 128 << 20, 2000
 _NUMBER = r"([-+]?\d{1,9}(?:\.\d+)?)"
-_TIMECODE = re.compile(r"(\d{1,3}):(\d\d):(\d\d[,.]\d+)\s*-->\s*\S+")
-_DATE = re.compile(r"(\d{4})[-.](\d\d?)[-.](\d\d?)\s+(\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
 _FIELD = re.compile(rf"\b([A-Za-z_]+)(?:\s*:\s*|[^\S\n]){_NUMBER}(ft)?")
 _PAIR = re.compile(rf"(GPS|RTK|HOME)\s*\(\s*{_NUMBER}\s*,\s*{_NUMBER}")
 _ANGLES = re.compile(rf"([FG])\.PRY\s*\({_NUMBER}\D*?,\s*{_NUMBER}\D*?,\s*{_NUMBER}")
-_STEP_S = 0.09  # subtitles come with every frame, and positions at most ten times a second
 _MAX_GAP_S = 2.0
 _NEARBY_DEG = 0.5
 _METRES_PER_DEGREE = 111_195
@@ -40,9 +34,8 @@ class Subtitles:
     `order` settles that, and so does a place that is known to be `near`.
     """
 
-    def __init__(self, path: Path, order: str = "", near: Sequence[Place] = ()) -> None:
-        cues = sorted(dict(_cues(read_text(path, _MAX_BYTES))).items())
-        is_swapped = _order_of(path, [text for _, text in cues], order, near) == LONGITUDE_FIRST
+    def __init__(self, cues: list[Cue], order: str = "", near: Sequence[Place] = ()) -> None:
+        is_swapped = _order_of([text for _, text in cues], order, near) == LONGITUDE_FIRST
         samples = [(time_s, _parse(text, is_swapped)) for time_s, text in cues]
         starts = (t.time - timedelta(seconds=time_s) for time_s, t in samples if t.time)
         self.start = next(starts, None)  # of the video
@@ -54,33 +47,20 @@ class Subtitles:
         self._error_m = math.hypot(GPS_ERROR_M, _METRES_PER_DEGREE / 10**decimals / 3)
 
     def at(self, time_s: float) -> Telemetry:
-        """Interpolates. The result is empty where there is no subtitle with a position."""
-        after = bisect.bisect(self._times, time_s)
-        gaps = {
-            index: abs(self._times[index] - time_s)
-            for index in (after - 1, after)
-            if 0 <= index < len(self._times) and abs(self._times[index] - time_s) <= _MAX_GAP_S
-        }
-        if not gaps:
+        """Interpolates, or extrapolates a little. It is empty where no position is near in time."""
+        times, after = self._times, bisect.bisect(self._times, time_s)
+        around = [index for index in (after - 1, after) if 0 <= index < len(times)]
+        nearest = min(around, key=lambda index: abs(times[index] - time_s), default=None)
+        if nearest is None or abs(times[nearest] - time_s) > _MAX_GAP_S:
             return Telemetry()
-        nearest = self.samples[min(gaps, key=gaps.__getitem__)]
-        if len(gaps) == 2:
-            share = gaps[after - 1] / sum(gaps.values())
-            nearest = _between(nearest, self.samples[after - 1], self.samples[after], share)
-        return replace(nearest, position_error_m=self._error_m)
-
-
-def _cues(text: str) -> Iterator[tuple[float, str]]:
-    """Yields each subtitle's time and text, but no more than are of use."""
-    # A file that a power cut has ended within brackets may end within a number.
-    if (opened := max(text.rfind("["), text.rfind("("))) > max(text.rfind("]"), text.rfind(")")):
-        text = text[:opened]
-    parts, last_s = _TIMECODE.split(text), -math.inf
-    for at in range(1, len(parts), 4):
-        hours, minutes, seconds, body = parts[at : at + 4]
-        time_s = int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
-        if not last_s <= time_s < last_s + _STEP_S:
-            yield (last_s := time_s), body[:_MAX_CUE_LENGTH]
+        telemetry = self.samples[nearest]
+        # The aircraft flies on for the second that the last subtitle may be shown.
+        if late := min(max(after, 1), len(times) - 1):
+            period_s = times[late] - times[late - 1]
+            share = min(max((time_s - times[late - 1]) / period_s, -1), 2)
+            if period_s <= 2 * _MAX_GAP_S:
+                telemetry = _between(telemetry, self.samples[late - 1], self.samples[late], share)
+        return replace(telemetry, position_error_m=self._error_m)
 
 
 def _parse(text: str, is_swapped: bool) -> Telemetry:
@@ -96,7 +76,7 @@ def _parse(text: str, is_swapped: bool) -> Telemetry:
     angles = {part: [float(each) for each in rest] for part, *rest in _ANGLES.findall(text)}
     up, roll, heading = angles.get("G") or (first(f"gb_{x}") for x in ("pitch", "roll", "yaw"))
     return Telemetry(
-        time=checked_time(_date(text)),
+        time=checked_time(date_in(text)),
         place=named or pairs.get("RTK") or pairs.get("GPS"),
         # `altitude` counts from the sea on some drones and from the take-off on others.
         height=first("rel_alt", "barometer", "hb", "h"),
@@ -109,14 +89,6 @@ def _parse(text: str, is_swapped: bool) -> Telemetry:
     )
 
 
-def _date(text: str) -> datetime | None:
-    if match := _DATE.search(text):
-        *whole, milliseconds = map(int, match.groups("0"))
-        with suppress(ValueError):
-            return datetime(*whole, microsecond=milliseconds * 1000)  # type: ignore[arg-type,misc]
-    return None
-
-
 def _focal_length(digits: str, zoom: float | None) -> float | None:
     """Without a decimal point it is in tenths of a millimetre, and the zoom in ten-thousandths."""
     focal, zoom = number(digits) or 0, zoom or 1
@@ -124,7 +96,7 @@ def _focal_length(digits: str, zoom: float | None) -> float | None:
     return focal * max(zoom / 10_000 if zoom >= 1000 else zoom, 1) if focal >= 5 else None
 
 
-def _order_of(path: Path, texts: list[str], given: str, near: Sequence[Place]) -> str:
+def _order_of(texts: list[str], given: str, near: Sequence[Place]) -> str:
     pairs = [(float(a), float(b)) for text in texts for _, a, b in _PAIR.findall(text)]
     if not (pairs := [pair for pair in pairs if any(pair)]):
         return LATITUDE_FIRST
@@ -137,7 +109,7 @@ def _order_of(path: Path, texts: list[str], given: str, near: Sequence[Place]) -
     if given or len(nearby) == 1:
         return given or nearby[0]
     choices = " or ".join(f"--gps-order {o} for {_words(p)}" for o, p in readings.items())
-    raise UserError(f"{path.name} doesn't say which number is the latitude; give {choices}")
+    raise UserError(f"its subtitles don't say which number is the latitude; give {choices}")
 
 
 def _words(place: Place) -> str:

@@ -4,22 +4,20 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from edge_perception.errors import UserError
 from edge_perception.flights import footage
 from edge_perception.flights.footage import Footage, Locate, Shot
 from edge_perception.flights.options import FlightOptions
 from edge_perception.flights.photo_tags import is_thermal
 from edge_perception.flights.poses import CameraPose, TaggedCamera
 from edge_perception.flights.remarks import Remarks
+from edge_perception.flights.subtitle_files import read_cues
 from edge_perception.flights.subtitles import Subtitles
 from edge_perception.flights.telemetry import Size, Telemetry
 from edge_perception.flights.vehicle_camera import VehicleCamera, VehicleLog
+from edge_perception.flights.video_container import creation_time
 from edge_perception.mapping.plane import Place
 from edge_perception.recordings.videos import Video
-
-_NO_SUBTITLES = (
-    "no .SRT file of the same name lies beside it. Give --log and --time-offset, or if a DJI drone "
-    "has put the subtitles into the video, extract them: ffmpeg -i NAME.MP4 -map 0:s:0 NAME.SRT"
-)
 
 
 def video_footage(
@@ -36,6 +34,9 @@ def video_footage(
         pose, started_at = _by_log(log, options)
     else:
         pose, started_at = _by_subtitles(name, path, near, options, remarks)
+    if started_at is None and (created := creation_time(path)):
+        started_at = created.timestamp()
+        remarks.add(name, "its time is that in its header, where some cameras write local time")
     if started_at is None:
         started_at = path.stat().st_mtime - (video.count or 0) / video.fps
         remarks.add(name, footage.NO_TIME)
@@ -71,17 +72,22 @@ def _by_log(log: VehicleLog, options: FlightOptions) -> tuple[Locate, float | No
 def _by_subtitles(
     name: str, video: Path, near: Sequence[Place], options: FlightOptions, remarks: Remarks
 ) -> tuple[Locate, float | None]:
-    wanted = video.with_suffix(".srt").name.lower()
-    beside = sorted(path for path in video.parent.iterdir() if path.name.lower() == wanted)
-    subtitles = Subtitles(beside[0], options.gps_order, near) if beside else None
-    camera = TaggedCamera(subtitles.samples if subtitles else [], options)
-    started_at, time_remark = None, ""
-    if subtitles and subtitles.start:
+    try:
+        cues = read_cues(video)
+    except UserError as error:  # its people are still worth finding, and the card's other files
+        cues = []
+        remarks.add(name, f"{error}. An autopilot's log can place it: give --log and --time-offset")
+    try:
+        subtitles = Subtitles(cues, options.gps_order, near)
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None
+    camera, started_at = TaggedCamera(subtitles.samples, options), None
+    remarks.add(name, *camera.remarks)
+    if subtitles.start:
         started_at, time_remark = footage.unix_time(subtitles.start, options)
-    for remark in filter(None, (camera.remark, time_remark, "" if beside else _NO_SUBTITLES)):
-        remarks.add(name, remark)
+        remarks.add(name, time_remark)
 
     def pose(time_s: float, size: Size, _: float | None) -> CameraPose:
-        return camera.pose(subtitles.at(time_s) if subtitles else Telemetry(), size)
+        return camera.pose(subtitles.at(time_s), size)
 
     return pose, started_at

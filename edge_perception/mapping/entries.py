@@ -140,6 +140,16 @@ class Elevation(NamedTuple):
     decimetres: Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 
 
+class Distinction(NamedTuple):
+    """Says that a record is of something else than these others, although it lies near them."""
+
+    number: _Number
+    change: _Number
+    updated: _Number
+    record: Key
+    others: tuple[Key, ...]
+
+
 class BetterPicture(NamedTuple):
     """Announces a further picture of a record, which is stored under this entry's key."""
 
@@ -163,7 +173,7 @@ class Opinion(NamedTuple):
 Record = TrackRecord | Glimpse
 RECORD_KINDS = TrackRecord, Glimpse
 Action = OperatorDecision | Review | OperatorNote  # what an operator can undo
-Annotation = Action | Undo | BetterPicture | Opinion | Elevation  # what is said of records
+Annotation = Action | Undo | BetterPicture | Opinion | Elevation | Distinction  # of records
 Entry = Record | Annotation | MissionName
 _TAGS: dict[type, str] = {
     Glimpse: "g",
@@ -174,6 +184,7 @@ _TAGS: dict[type, str] = {
     BetterPicture: "p",
     Opinion: "o",
     Elevation: "e",
+    Distinction: "d",
 }
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
 

@@ -11,8 +11,8 @@ from edge_perception.errors import UserError
 from edge_perception.mapping.candidates import checked_text
 from edge_perception.mapping.coverage.grid import CoverageGrid
 from edge_perception.mapping.coverage.storage import encode_search, search_file
-from edge_perception.mapping.distances import PER_DEGREE, to_ecef
-from edge_perception.mapping.entries import run_of
+from edge_perception.mapping.distances import PER_DEGREE, Grid, Point, to_ecef
+from edge_perception.mapping.entries import Distinction, Key, run_of
 from edge_perception.mapping.geolocation import Sighting
 from edge_perception.mapping.ground_tracks import distinct_rows
 from edge_perception.mapping.mission_log import MissionLog, member_folder, read_name, review_logs
@@ -50,6 +50,7 @@ class FlightRecorder:
         self._confirm_after_s = confirm_after_s
         self._track: list[TrackPoint] = []
         self._runs: set[int] = set()
+        self._photographed = Grid[Point]()  # where the photos so far have sightings
         self._clip: SightingRecorder | None = None
         self._frame_at = self._written_at = -math.inf
 
@@ -59,16 +60,21 @@ class FlightRecorder:
         taken_at: float,
         sightings: Sequence[Sighting],
         pictures: Sequence[bytes | None],
-    ) -> None:
+        others_near: Sequence[tuple[Key, ...]] = (),
+    ) -> dict[int, Key]:
         """Records each sighting as a look that is enough for a target. Photos come in any order.
 
         A photo is an origin of its own. So its people were seen together, and stay apart, while
-        other photos' sightings merge with them within their errors.
+        other photos' sightings merge with them within their errors, but for those that a
+        sighting's `others_near` names. Returns the keys of those it has recorded, by their rows.
         """
         writer = self._new_writer(name, [a or b for a, b in zip(pictures, sightings, strict=True)])
         keys = [writer.new_key() for _ in sightings]
         places = to_ecef([(s.latitude * PER_DEGREE, s.longitude * PER_DEGREE) for s in sightings])
-        for row in distinct_rows(sightings, places):
+        points = [tuple(place) for place in places.tolist()]
+        # The map lets the first record choose, which must not take a neighbour's earlier look.
+        rows = sorted(distinct_rows(sightings, places), key=lambda row: self._gap_m(points[row]))
+        for row in rows:
             key, sighting, jpeg = keys[row], sightings[row], pictures[row]
             record = record_of(sighting, self.store.next_lamport_time, _PHOTO_SPAN)
             writer.write(key, record._replace(has_thumbnail=bool(jpeg)), taken_at)
@@ -76,6 +82,12 @@ class FlightRecorder:
                 writer.add_picture(key, with_source(jpeg, name), taken_at)
             if elevation := elevation_of(sighting, key):
                 writer.write(writer.new_key(), elevation, taken_at)
+            if others_near and others_near[row]:
+                distinction = Distinction(0, 0, 0, key, others_near[row])
+                writer.write(writer.new_key(), distinction, taken_at)
+            if math.isfinite(sighting.latitude):
+                self._photographed.add(points[row], points[row])
+        return {row: keys[row] for row in rows}
 
     def add_frame(
         self,
@@ -124,6 +136,11 @@ class FlightRecorder:
         if self._clip:
             self._clip.write(self._frame_at, is_last=True)
         self._clip = None
+
+    def _gap_m(self, at: Point) -> float:
+        """The distance to the nearest sighting in an earlier photo."""
+        near = self._photographed.near(at) if math.isfinite(at[0]) else ()
+        return min((math.dist(at, other) for other in near), default=math.inf)
 
     def _new_writer(self, *facts: object) -> EntryWriter:
         """Starts an origin whose id follows from the facts, and that no other origin shows."""

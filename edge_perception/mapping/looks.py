@@ -10,6 +10,7 @@ from edge_perception.mapping.entries import (
     DISMISSED,
     Action,
     BetterPicture,
+    Distinction,
     Elevation,
     Glimpse,
     Key,
@@ -59,7 +60,7 @@ class Look:
     __slots__ = (
         *("at", "error", "first", "is_glimpse", "jitter", "key", "kind", "links", "opinion"),
         *("order", "outgrew_dismissal", "pictures", "record", "run", "seen_at", "seen_s", "share"),
-        *("strength", "verdict", "views", "walked", "note", "elevation"),
+        *("strength", "verdict", "views", "walked", "note", "elevation", "distinct_from"),
     )
 
     def __init__(self, store: MissionStore, key: Key, at: Point, first: Point) -> None:
@@ -90,6 +91,7 @@ class Look:
         self.outgrew_dismissal = False
         self.note: OperatorAction | None = None
         self.elevation = math.nan
+        self.distinct_from: tuple[Key, ...] = ()
         if key in store.annotations:
             self._read_annotations(store)
 
@@ -111,6 +113,8 @@ class Look:
                 self.opinion = max(self.opinion or 0.0, entry.per_mille / 1000)
             elif isinstance(entry, Elevation):
                 self.elevation = entry.decimetres / 10
+            elif isinstance(entry, Distinction):
+                self.distinct_from += entry.others
             elif isinstance(entry, Action) and key not in undone:
                 self._apply(key, entry, store.name_of(key[0]))
 

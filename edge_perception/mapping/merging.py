@@ -81,6 +81,8 @@ def latest_verdict(looks: Sequence[Look]) -> Verdict | None:
 
 def _are_two(a: Look, b: Look) -> bool:
     """A look that has ended gives way to the present matches of one that is in view."""
+    if a.key in b.distinct_from or b.key in a.distinct_from:
+        return True
     if a.record.live and b.record.live:
         return seen_together(a.views[0], b.views[0])
     return any(seen_together(first, second) for first in a.views for second in b.views)

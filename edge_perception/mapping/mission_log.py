@@ -109,7 +109,7 @@ def _apply_line(
         *head, rows = line[kind]
         origin, name, after, upto = validated(head, tuple[Count, str, Count, Count])
         whole_upto = validated(line.get("whole_upto"), Count | None)
-        written_at = min(now, line["time"] + clock_offset)
+        written_at = min(now, max(line["time"], 0.0) + clock_offset)
         delta = Delta(origin | flag, name, after, upto, list(rows), whole_upto)
         store.merge(delta, written_at, from_log=True)
 

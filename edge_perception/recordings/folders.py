@@ -11,6 +11,7 @@ from edge_perception.errors import UserError
 from edge_perception.recordings import bags, photos, videos
 from edge_perception.recordings.base import Source, SourceFrame, Warn, natural_order
 
+SEARCH_FOLDER = ".search"  # marks what `search` has written, whose pictures are no footage
 _MAX_ENTRIES = 1_000_000
 _SYSTEM_FOLDERS = {"$recycle.bin", "system volume information", "lost.dir", "__macosx"}
 _OTHER_PHOTOS = ".heic .heif .avif .jxl .gif .dng .cr2 .cr3 .nef .arw .orf .rw2 .raf .gpr .raw"
@@ -69,7 +70,7 @@ class Folder(Source):
 def open_folder(folder: Path, warn: Warn) -> Source:
     """Opens the photos and videos in a folder, and names all others that it leaves out."""
     parts: list[Source] = []
-    chosen = media_in(folder, warn)
+    chosen = _chosen(media_in(folder, warn), folder, warn)
     for (_, is_photo), run in groupby(chosen, lambda f: (f.parent, photos.is_photo(f))):
         if is_photo:
             parts.append(photos.Photos(folder, list(run), warn))
@@ -86,11 +87,11 @@ def open_folder(folder: Path, warn: Warn) -> Source:
     return Folder(folder, parts, warn)
 
 
-def media_in(folder: Path, warn: Warn, without: Path | None = None) -> list[Path]:
-    """Lists the photos and videos in order, but for those in the subfolder `without`."""
-    files = [file for file in _files_below(folder, warn) if without not in file.parents]
+def media_in(folder: Path, warn: Warn) -> list[Path]:
+    """Lists the photos and videos in order, also in subfolders, but not those of `search`."""
+    files = list(_files_below(folder, warn))
     _name_unread([file for file in files if not is_media(file)], folder, warn)
-    return _chosen([file for file in files if is_media(file)], folder, warn)
+    return [file for file in files if is_media(file)]
 
 
 def is_media(path: Path) -> bool:
@@ -121,6 +122,9 @@ def _files_below(folder: Path, warn: Warn) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder, onerror=report):
         if (count := count + len(folders) + len(files)) > _MAX_ENTRIES:
             raise UserError(f"{folder} holds over {_MAX_ENTRIES:,} files; name a folder within it")
+        if SEARCH_FOLDER in folders and Path(parent) != folder:
+            folders.clear()
+            continue
         visible = (
             name for name in folders if name[0] != "." and name.lower() not in _SYSTEM_FOLDERS
         )

@@ -1,5 +1,6 @@
 """Searches of photos, as an SD card holds them."""
 
+import errno
 import json
 import os
 import shutil
@@ -7,12 +8,16 @@ import signal
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from edge_perception.errors import UserError
 from edge_perception.mapping.entries import CONFIRMED
+from edge_perception.mapping.flight_recorder import FlightRecorder
+from edge_perception.mapping.fusion import fuse_targets
+from edge_perception.mapping.geolocation import Sighting
 from edge_perception.mapping.stored_missions import StoredMission
 from edge_perception.mapping.terrain.model import Terrain
 from support.commands import COMMAND, run
@@ -40,7 +45,7 @@ def test_the_command_makes_one_target_of_overlapping_photos(spotter, tmp_path):
     assert feature["properties"]["last_seen"] == "2021-06-05T17:30:06Z"
     assert len(feature["properties"]["sources"]) == 3
     assert all((out / "pictures" / name).exists() for name in feature["properties"]["pictures"])
-    assert "warning" not in done.stderr
+    assert done.stderr.count("warning") == done.stderr.count("no measured recall")
     assert f"edge-perception console '{out}'" in done.stderr
     stored = StoredMission(out)
     assert [len(track) for track in stored.tracks.values()] == [3]
@@ -56,6 +61,8 @@ def test_the_command_makes_one_target_of_overlapping_photos(spotter, tmp_path):
         (Camera(-20, -3, heading=95, pitch=45), {}),
         (Camera(-20, -3, heading=95, pitch=45), {"orientation": 6}),  # turned in a viewer
         (Camera(-20, -3, heading=95, pitch=45), {"orientation": 6, "turn": 1}),
+        (Camera(heading=30), {"orientation": 3, "turn": 2}),
+        (Camera(heading=30), {"orientation": 3, "turn": 2, "GimbalRollDegree": 180}),
         (Camera(heading=30), {"GimbalYawDegree": 210, "GimbalRollDegree": 180}),
     ],
 )
@@ -70,6 +77,31 @@ def test_two_people_stay_two(spotter, tmp_path):
     targets = search(tmp_path / "in", tmp_path / "out", spotter).mission.targets
     for person in people:  # the spotter also gives a box around both
         assert [t.looks for t in targets if miss_m(t.latitude, t.longitude, person) < 0.5] == [2]
+
+
+@pytest.mark.parametrize("has_moved_in_gps", [False, True])
+def test_neighbours_in_different_photos_stay_two(spotter, tmp_path, has_moved_in_gps):
+    """In the second case the GPS's error puts the second person just where the first was."""
+    neighbour = PERSON[0], PERSON[1] + 3
+    for n, person in enumerate((PERSON, PERSON, neighbour)):
+        place = Camera(6 * n, -3 if has_moved_in_gps and n == 2 else 0).place
+        write_photo(tmp_path / f"in/{n}.jpg", Camera(6 * n), 3 * n, (person,), place=place)
+    targets = search(tmp_path / "in", tmp_path / "out", spotter).mission.targets
+    assert [each.sources for each in targets] == [("0.jpg", "1.jpg"), ("2.jpg",)]
+
+
+def test_a_newcomer_does_not_take_a_neighbours_earlier_look(tmp_path):
+    def at(east):
+        return Sighting(0, "person", 0.5, *Camera(east).place, 2.5, 0.3)
+
+    recorder = FlightRecorder(tmp_path, "flight", "aircraft")
+    recorder.add_photo("a.jpg", 0, [at(0)], [None])
+    recorder.add_photo("b.jpg", 60, [at(3), at(0)], [None, None])
+    targets = fuse_targets(recorder.store)
+    assert [(round(miss_m(t.latitude, t.longitude, (0, 0))), t.looks) for t in targets] == [
+        (0, 2),
+        (3, 1),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -119,16 +151,27 @@ def test_a_card_with_everything_on_it(spotter, tmp_path):
     (card / "DCIM/101/cut.jpg").write_bytes((card / "DCIM/100/DJI_0.JPG").read_bytes()[:9000])
     (card / "DCIM/101/empty.jpg").touch()
     (card / "DCIM/101/cut.mp4").write_bytes(bytes(99))
-    for _ in range(2):  # the second time, the mission's own pictures lie in the source
-        result = search(card, card / "mission", spotter)
+    (card / "DCIM/101/empty2.jpg").touch()
+    with pytest.raises(UserError, match="part of the source"):
+        search(card, card / "DCIM", spotter)
+    for out in ("mission", "another"):  # the second time, a mission's pictures lie in the source
+        result = search(card, card / out, spotter)
         assert result.searched == 4
         assert only_target(result, within_m=0.5).looks == 3
         [unplaced] = [each for each in result.mission.candidates if not each.has_position]
         assert unplaced.sources == ("DCIM/101/indoors.jpeg",)
         assert unplaced.pictures
-        for name in ("cut.jpg", "empty.jpg", "cut.mp4"):
+        for name in ("cut.jpg", "empty2.jpg, DCIM/101/empty.jpg", "cut.mp4"):
             assert said(result, f"{name}: NOT SEARCHED")
         assert said(result, "_T.JPG: no coverage, since it is a thermal picture")
+
+
+def test_subfolders_are_searched_and_unused_options_named(spotter, tmp_path):
+    write_photo(tmp_path / "in/a.jpg", Camera())
+    write_photo(tmp_path / "in/second flight/b.jpg", Camera(6), 3)
+    result = search(tmp_path / "in", tmp_path / "out", spotter, height=80, heading=0, ground_z=2)
+    assert only_target(result, within_m=0.3).looks == 2
+    assert all(said(result, f"--{name} isn't used") for name in ("height", "heading", "ground-z"))
 
 
 def test_terrain_is_tied_at_the_take_off_point(spotter, tmp_path):
@@ -143,6 +186,9 @@ def test_terrain_is_tied_at_the_take_off_point(spotter, tmp_path):
     options = {"terrain": Terrain(tmp_path / "dem.tif"), "take_off": (ORIGIN[0], ORIGIN[1] - 0.008)}
     target = only_target(search(photo, tmp_path / "out", spotter, **options), within_m=0.3)
     assert target.elevation == pytest.approx(500, abs=0.5)
+    plain = write_photo(tmp_path / "c.jpg", Camera(), RelativeAltitude=None, AbsoluteAltitude=572)
+    result = search(plain, tmp_path / "by height", spotter, terrain=options["terrain"], height=25)
+    assert only_target(result, within_m=0.3).elevation == pytest.approx(500, abs=0.5)
     elsewhere = write_photo(tmp_path / "b.jpg", Camera(), place=(10, 20))
     assert said(search(elsewhere, tmp_path / "flat", spotter, **options), "taken to be flat")
 
@@ -178,6 +224,18 @@ def test_other_results_are_never_replaced(spotter, tmp_path):
     with pytest.raises(UserError, match="holds other results"):
         search(first, out, spotter)
     assert (out / "targets.geojson").read_bytes() == before
+
+
+def test_a_full_disk_is_named_and_the_search_goes_on_later(spotter, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    photo = write_photo(tmp_path / "a.jpg", Camera())
+    with monkeypatch.context() as full:
+        full.setattr(Path, "write_bytes", fail)
+        with pytest.raises(UserError, match="out: No space left"):
+            search(photo, tmp_path / "out", spotter)
+    only_target(search(photo, tmp_path / "out", spotter), within_m=0.3)
 
 
 def test_ctrl_c_leaves_a_mission_of_what_is_done(spotter, tmp_path):

@@ -3,11 +3,14 @@
 import math
 import struct
 from datetime import datetime, timedelta
+from fractions import Fraction
 
 import pytest
 
 from edge_perception.errors import UserError
+from edge_perception.flights.subtitle_files import read_cues
 from edge_perception.flights.subtitles import Subtitles
+from edge_perception.flights.video_container import creation_time
 from edge_perception.mapping.export.fields import last_seen
 from support.recorded import (
     FOV,
@@ -112,17 +115,55 @@ def test_a_video_alone_gives_a_candidate_without_a_position(spotter, video, tmp_
     ],
 )
 def test_dialects(tmp_path, text, expected):
-    telemetry = Subtitles(write_subtitles(tmp_path / "a.srt", [text])).at(0.1)
+    telemetry = Subtitles(read_cues(write_subtitles(tmp_path / "a.srt", [text]))).at(0.1)
     assert {name: getattr(telemetry, name) for name in expected} == expected
 
 
+def test_subtitles_without_timecodes_go_by_their_dates(tmp_path):
+    cues = (f"{n + 1}\r\n{subtitle(n)}\r\n\r\n" for n in range(3))
+    (tmp_path / "a.srt").write_bytes("".join(cues).encode())
+    subtitles = Subtitles(read_cues(tmp_path / "a.mp4"))
+    for seconds in (0.5, 2.9):  # the second lies within the last subtitle
+        assert subtitles.at(seconds).place == pytest.approx(pass_at(seconds).place, abs=3e-6)
+
+
+def test_a_damaged_srt_costs_only_the_positions(spotter, tmp_path):
+    write_video(tmp_path / "in/a.mp4", map(pass_at, TIMES[:2]))
+    (tmp_path / "in/a.srt").write_bytes(b"1\n00:00" + b"\xff" * 99)
+    result = search(tmp_path / "in", tmp_path / "out", spotter)
+    assert [each.has_position for each in result.mission.candidates] == [False]
+    assert any("a.srt is not UTF-8" in line for line in result.warnings)
+
+
+def test_subtitles_inside_a_video(video, tmp_path):
+    av = pytest.importorskip("av")
+    if not hasattr(av.container.OutputContainer, "add_mux_stream"):
+        pytest.skip("this PyAV can't write subtitles")
+    cues = [(seconds, subtitle(seconds)) for seconds in TIMES]
+    with av.open(video) as source, av.open(path := tmp_path / "a.mp4", "w") as out:
+        out.metadata["creation_time"] = "2021-06-05T14:30:00Z"
+        frames, texts = (
+            out.add_stream_from_template(source.streams[0]),
+            out.add_mux_stream("mov_text"),
+        )
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.stream = frames
+            out.mux(packet)
+        for number, (_, text) in enumerate(cues):
+            packet = av.Packet(len(text).to_bytes(2, "big") + text.encode())
+            packet.stream, packet.time_base = texts, Fraction(1, 5)
+            packet.pts, packet.dts, packet.duration = number, number, 1
+            out.mux(packet)
+    assert (read_cues(path), creation_time(path)) == (cues, START)
+
+
 def test_an_ambiguous_order_is_asked_for_unless_photos_settle_it(tmp_path):
-    path = write_subtitles(tmp_path / "a.srt", ["GPS(8.2090,47.4692,18) BAROMETER:45"])
+    cues = [(0, "GPS(8.2090,47.4692,18) BAROMETER:45")]
     with pytest.raises(UserError, match=r"--gps-order lon,lat for 47\.469 N, 8\.209 E"):
-        Subtitles(path)
-    assert Subtitles(path, "lat,lon").at(0).place == (8.209, 47.4692)
-    assert Subtitles(path, near=[(47.5, 8.2)]).at(0).place == (47.4692, 8.209)
-    assert Subtitles(path, "lon,lat").at(5).place is None
+        Subtitles(cues)
+    assert Subtitles(cues, "lat,lon").at(0).place == (8.209, 47.4692)
+    assert Subtitles(cues, near=[(47.5, 8.2)]).at(0).place == (47.4692, 8.209)
+    assert Subtitles(cues, "lon,lat").at(5).place is None
 
 
 def logged_flight():
