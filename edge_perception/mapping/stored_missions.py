@@ -24,7 +24,6 @@ from edge_perception.mapping.mission_log import (
 from edge_perception.mapping.planning.area import AreaOrder, SearchArea
 from edge_perception.mapping.store import Mission, MissionStore
 from edge_perception.mapping.tracks import read_tracks
-from edge_perception.mapping.wide_pictures import read_wide_picture
 from edge_perception.mapping.writer import EntryWriter
 from edge_perception.system import terminal
 from edge_perception.system.files import write_atomically
@@ -120,9 +119,6 @@ class StoredMission:
 
     def contents(self) -> MissionExport:
         return MissionExport(self.store.mission, self.map.all(), self.grid, self.area, self.tracks)
-
-    def wide_picture(self, jpeg: bytes) -> bytes | None:
-        return read_wide_picture(self.folder, jpeg)
 
 
 def _read_coverage(

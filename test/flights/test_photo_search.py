@@ -20,6 +20,7 @@ from edge_perception.mapping.fusion import fuse_targets
 from edge_perception.mapping.geolocation import Sighting
 from edge_perception.mapping.stored_missions import StoredMission
 from edge_perception.mapping.terrain.model import Terrain
+from edge_perception.mapping.wide_pictures import read_wide_picture
 from support.commands import COMMAND, run
 from support.recorded import ORIGIN, PERSON, Camera, miss_m, only_target, search, write_photo
 
@@ -51,7 +52,7 @@ def test_the_command_makes_one_target_of_overlapping_photos(spotter, tmp_path):
     assert [len(track) for track in stored.tracks.values()] == [3]
     covered_m2 = 25 * sum(np.count_nonzero(cells) for cells in stored.grid.blocks.values())
     assert 1200 < covered_m2 < 1600  # a footprint is 36 by 27 m, and moves by 12 m
-    assert stored.wide_picture(stored.map.all()[0].pictures[0])
+    assert read_wide_picture(stored.folder, stored.map.all()[0].pictures[0])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from edge_perception.mapping.fusion import in_review_order
 from edge_perception.mapping.pictures import MAX_PICTURE_BYTES, encode_picture, subject_of
 from edge_perception.mapping.stored_missions import StoredMission, list_missions
 from edge_perception.mapping.tracks import append_track, read_tracks, tracks_file
-from edge_perception.mapping.wide_pictures import save_wide_picture
+from edge_perception.mapping.wide_pictures import read_wide_picture, save_wide_picture
 from edge_perception.tools.missions.scenario import rectangle
 from support.swarm import HOME, by_gps, picture, unplaced
 
@@ -107,7 +107,10 @@ def test_any_picture_has_room_for_a_long_source_and_finds_its_wide_one(tmp_path)
     [target] = ranked(stored := StoredMission(tmp_path))
     assert target.sources[0].endswith("üü/1.JPG")
     assert len(target.pictures[0]) <= MAX_PICTURE_BYTES
-    assert subject_of(stored.wide_picture(target.pictures[0])) == ((32, 32, 64, 64), 90)
+    assert subject_of(read_wide_picture(stored.folder, target.pictures[0])) == (
+        (32, 32, 64, 64),
+        90,
+    )
 
 
 def test_a_track_goes_on_after_a_line_that_was_cut(tmp_path):
