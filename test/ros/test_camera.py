@@ -13,6 +13,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from edge_perception.imaging.frame import Header
 from edge_perception.ros.adapters.detections import detections_from
 from edge_perception.system.dds import plan_dds
+from support.distributions import MESSAGES_ARE_NUMBERED, needs_fast_dds
 from support.rig import NO_GOVERNOR, image_of
 from support.scenes import RED, overlaps, scene
 
@@ -91,6 +92,7 @@ def test_silence_names_the_topic_and_the_fix(rig, spotter):
         rig.diagnostic(fix)
 
 
+@needs_fast_dds
 def test_a_users_own_dds_profile_is_kept(rig, spotter, tmp_path):
     profile = tmp_path / "mine.xml"
     profile.write_text('<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles"/>')
@@ -112,7 +114,7 @@ def test_two_cameras_on_one_topic_share_no_track_and_are_an_error(rig, camera, s
     other = rig.node.create_publisher(Image, "image_raw", 1)
     images = {camera: image_of(PICTURE), other: image_of(scene(((110, 80, 170, 200), RED)))}
     idle = rig.diagnostic("2 publishers on", lambda: camera.publish(images[camera]))
-    assert idle.level == DiagnosticStatus.WARN
+    assert idle.level == DiagnosticStatus.WARN or not MESSAGES_ARE_NUMBERED
     turns = itertools.cycle(images)
 
     def publish():

@@ -10,6 +10,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from edge_perception.ros.adapters.detections import detections_from
 from support.bags import write_bag
 from support.commands import run
+from support.distributions import needs_fast_dds
 from support.rig import image_of
 from support.scenes import GREEN, RED, scene
 
@@ -40,6 +41,7 @@ def test_only_arguments_that_were_given_override_the_file(rig, spotter, tmp_path
     assert "process has finished cleanly" in launcher.log
 
 
+@needs_fast_dds
 def test_a_launched_drone_finds_a_launched_station(rig, spotter):
     mesh = {"mesh_peers": "127.0.0.1,localhost", "mesh_interface": "lo"}
     launch(rig, "ground_station.launch.py", full_model=spotter.folder, drone_id=7, **mesh)

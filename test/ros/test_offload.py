@@ -7,6 +7,7 @@ from edge_perception.msg import OffloadStatus
 from sensor_msgs.msg import BatteryState, Image
 
 from edge_perception.ros.adapters.detections import detections_from
+from support.distributions import needs_fast_dds
 from support.rig import NO_GOVERNOR, image_of, renewed
 from support.scenes import FAINT_RED, FIRST_WALKERS, overlaps, scene
 from support.spotter import write_spotter
@@ -66,7 +67,8 @@ def test_the_mode_can_change_and_a_frozen_mesh_holds_up_no_frame(rig, weak, spot
     assert not rig.set_parameter("offload_mode", "often", "offload_selector").successful
     assert rig.set_parameter("offload_mode", "always", "offload_selector").successful
     drone.sees(1)
-    assert rig.node.count_publishers("/edge_perception/to_all") == 0
+    # Those of an earlier test may take a while to go.
+    rig.until(lambda: rig.node.count_publishers("/edge_perception/to_all") == 0)
     drone.mesh.popen.send_signal(signal.SIGSTOP)
     drone.sees(0)
     drone.mesh.popen.send_signal(signal.SIGCONT)
@@ -98,6 +100,7 @@ def test_only_features_leave_the_drone_and_only_for_the_same_bundle(rig, weak, s
     drone.newest("offload_status", lambda s: "serves another bundle, spotter" in str(s.servers))
 
 
+@needs_fast_dds
 def test_two_members_of_one_name_raise_an_error(rig):
     rig.member("mesh", drone_id="twin", mesh_peers="localhost", mesh_interface="lo")
     rig.member("mesh", "-r", "__ns:=/elsewhere", drone_id="twin")

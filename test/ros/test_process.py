@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from edge_perception.system.threads import usable_cpus
+from support.distributions import needs_fast_dds
 
 CPUS = sorted(usable_cpus())
 MAY_USE_FIFO = os.geteuid() == 0 or resource.getrlimit(resource.RLIMIT_RTPRIO)[0] >= 20
@@ -64,6 +65,7 @@ def test_refusals_come_with_the_fix_and_stop_nothing(rig, spotter, clip):
     assert "cpu_affinity names CPUs [4000]" in node.log
 
 
+@needs_fast_dds
 def test_localhost_discovery_binds_nothing_but_loopback(rig, spotter):
     node = rig.onboard(spotter)
     rig.until(lambda: rig.received["label_info"])

@@ -23,9 +23,11 @@ from vision_msgs.msg import Detection2DArray
 
 from release.pins import DATA, departures, recorded, shape_of, unpack_release
 from support.commands import COMMAND
+from support.distributions import ON_HUMBLE
 from support.rig import Rig, image_of, rules
 from support.scenes import RED, scene
 
+pytestmark = pytest.mark.skipif(ON_HUMBLE, reason="the release's detector can't start on Humble")
 OLD, NEW, STATION = "veteran", "scout", "base"  # as their keys name them
 LATITUDES = {"old": 51.0, "new": 51.01}
 NAMES = {"old": OLD, "new": NEW, "base": STATION}
