@@ -33,7 +33,7 @@ class MavlinkLink:
             import serial  # noqa: F401
             from pymavlink.dialects.v20 import ardupilotmega
         except ImportError:
-            extra = "pip install 'edge_perception[mavlink]'"
+            extra = "pip install pymavlink pyserial"
             raise UserError(f"mavlink_url needs pymavlink and pyserial: {extra}") from None
         self.dialect: Any = ardupilotmega  # it holds the common messages, and reads MAVLink 1 too
         self._wanted = set(map(self.message_id, kinds))

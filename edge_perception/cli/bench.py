@@ -56,7 +56,7 @@ def bench(
     default = ["latency", "rate", "ablation"] if labels else ["latency", "rate"]
     chosen = _checked_studies(studies or default, bool(labels))
     if missing := [name for name in _REQUIRED if not find_spec(name)]:
-        raise UserError(f"bench needs {', '.join(missing)}: pip install 'edge_perception[bench]'")
+        raise UserError(f"bench needs {', '.join(missing)}: pip install {' '.join(missing)}")
     from edge_perception.recordings.sources import open_recording
     from edge_perception.tools.bench.harness import run_studies
     from edge_perception.tools.bench.setup import Setup

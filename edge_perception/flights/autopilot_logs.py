@@ -36,7 +36,7 @@ def read_autopilot_log(path: Path) -> VehicleLog:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # of damaged parts
             log = read(path)
     except ImportError as error:
-        raise UserError(f"logs need {error.name}: pip install 'edge_perception[logs]'") from None
+        raise UserError(f"logs need {error.name}: pip install pymavlink pyulog") from None
     except Exception as error:  # the libraries pass on whatever a damaged file causes
         raise UserError(f"can't read the log {path}: {one_line(error, 200)}") from None
     if log is None:

@@ -34,8 +34,7 @@ def _opened(video: Path) -> Iterator[Any]:
         import av
     except ImportError:
         raise UserError(
-            "it has no .SRT beside it, and subtitles inside need: "
-            "pip install 'edge_perception[video]'"
+            "it has no .SRT beside it, and subtitles inside need: pip install av"
         ) from None
     try:
         with av.open(str(video), metadata_errors="replace") as container:

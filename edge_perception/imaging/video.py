@@ -42,7 +42,7 @@ class VideoDecoder:
         try:
             import av
         except ImportError:
-            raise UserError("video needs PyAV: pip install 'edge_perception[video]'") from None
+            raise UserError("video needs PyAV: pip install av") from None
         self.is_damaged = False  # set it when a packet is lost; the next keyframe clears it
         self._av: Any = av
         self._codec: Any = None

@@ -60,7 +60,7 @@ def join_cluster(
     try:
         import ray._private.auto_init_hook
     except ImportError as error:
-        raise UserError("ray_address needs Ray: pip install 'edge_perception[ray]'") from error
+        raise UserError("ray_address needs Ray: pip install 'ray>=2.60,<2.62'") from error
     ray._private.auto_init_hook.enable_auto_connect = False  # if Ray was imported before
     try:
         ray.init(station.ray_address, logging_level=logging.WARNING)

@@ -238,5 +238,5 @@ def test_a_malformed_url_is_refused(url):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "serial", None)
-    with pytest.raises(UserError, match=r"edge_perception\[mavlink\]"):
+    with pytest.raises(UserError, match="pip install pymavlink"):
         MavlinkLink("/dev/null", ())

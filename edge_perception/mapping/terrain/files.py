@@ -107,7 +107,7 @@ class ElevationFile:
             import rasterio
             from rasterio._err import CPLE_BaseError
         except ImportError:
-            hint = "pip install 'edge_perception[terrain]'"
+            hint = "pip install rasterio"
             raise UserError(f"terrain needs rasterio: {hint}") from None
         # The driver is named, since other formats may refer to files on the internet.
         driver = _DRIVERS.get(self.path.suffix.lower(), "GTiff")
