@@ -9,8 +9,11 @@ from edge_perception.errors import UserError
 
 
 def open_basemap(path: Path) -> Basemap:
-    with path.open("rb") as file:
-        start = file.read(16)
+    try:
+        with path.open("rb") as file:
+            start = file.read(16)
+    except OSError as error:
+        raise UserError(f"can't read the basemap {path}: {error.strerror}") from None
     if start.startswith(b"SQLite format 3"):
         return MbTiles(path)
     if start.startswith((b"II", b"MM")):

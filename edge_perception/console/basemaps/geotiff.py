@@ -7,10 +7,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge_perception.console.basemaps.tiles import MAX_ZOOM, BasemapInfo, name_and_version
+from edge_perception.console.basemaps.tiles import (
+    MAX_ZOOM,
+    TILE_SIDE,
+    BasemapInfo,
+    DamagedBasemapError,
+    name_and_version,
+)
 from edge_perception.errors import UserError, one_line
 
-_TILE_SIDE, _EQUATOR_M = 256, 2 * math.pi * 6378137
+_EQUATOR_M = 2 * math.pi * 6378137
+_COLOURS = "red", "green", "blue"
 _SAMPLE_SIDE = 512  # of the copy from which a GeoTIFF's range of brightness is taken
 
 
@@ -20,24 +27,27 @@ class GeoTiff:
     def __init__(self, path: Path) -> None:
         try:
             import rasterio
-            from rasterio.warp import transform_bounds
         except ImportError:
-            fix = "pip install 'edge_perception[terrain]'"
-            raise UserError(f"a GeoTIFF basemap needs rasterio: {fix}") from None
+            raise UserError("a GeoTIFF basemap needs rasterio: pip install rasterio") from None
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
                 self._file = file = rasterio.open(path, driver="GTiff")
-            if not (file.crs and (file.crs.is_geographic or file.crs.is_projected)):
+            has_system = file.crs and (file.crs.is_geographic or file.crs.is_projected)
+            if not has_system or file.transform.is_identity:
                 raise UserError(f"{path} doesn't say where it lies; export it as a GeoTIFF")
-            self._metres = transform_bounds(file.crs, "EPSG:3857", *file.bounds)
-            bounds = transform_bounds(file.crs, "EPSG:4326", *file.bounds)
-            self._bands = [1, 2, 3] if file.count >= 3 else [1]
+            self._metres, degrees = self._bounds("EPSG:3857"), self._bounds("EPSG:4326")
+            if not np.isfinite(self._metres).all():
+                raise UserError(f"{path} lies off the Earth; is {file.crs} its coordinate system?")
+            self._bands = self._choose_bands()
             self._palette, self._range = self._read_palette(), self._read_range()
         except rasterio.errors.RasterioError as error:
-            raise UserError(f"{path} can't be read: {one_line(error, 200)}") from None
-        pixel_m = (self._metres[2] - self._metres[0]) / file.width
-        zoom = math.ceil(math.log2(_EQUATOR_M / _TILE_SIDE / abs(pixel_m)))
+            cause = one_line(error.__cause__ or error, 200)  # rasterio may only point to GDAL's
+            raise UserError(f"{path} can't be read: {cause}") from None
+        west, south, east, north = degrees
+        east += 360 if east < west else 0  # across the date line
+        zoom = math.ceil(math.log2(file.width / TILE_SIDE * 360 / (east - west)))
+        bounds = west, south, east, north
         self.info = BasemapInfo(*name_and_version(path), bounds, 0, min(max(zoom, 0), MAX_ZOOM))
 
     def tile(self, zoom: int, column: int, row: int) -> bytes | None:
@@ -47,12 +57,25 @@ class GeoTiff:
         west, north = column * side_m - _EQUATOR_M / 2, _EQUATOR_M / 2 - row * side_m
         try:
             bgra = self._read((west, north - side_m, west + side_m, north))
-        except RasterioError as error:
-            raise UserError(f"{self.info.name} is damaged: {one_line(error, 200)}") from None
+        except RasterioError:
+            raise DamagedBasemapError(self.info.name) from None
         if bgra is None or not bgra[..., 3].any():
             return None
         suffix, pixels = (".jpg", bgra[..., :3]) if bgra[..., 3].all() else (".png", bgra)
         return cv2.imencode(suffix, pixels)[1].tobytes()
+
+    def _bounds(self, crs: str) -> tuple[float, ...]:
+        from rasterio.warp import transform_bounds
+
+        corners = np.reshape(self._file.bounds, (2, 2))  # some files' rows go northwards
+        return transform_bounds(self._file.crs, crs, *corners.min(axis=0), *corners.max(axis=0))
+
+    def _choose_bands(self) -> list[int]:
+        """Satellites and multispectral cameras often store blue first."""
+        names = [each.name for each in self._file.colorinterp]
+        if set(_COLOURS) <= set(names):
+            return [names.index(colour) + 1 for colour in _COLOURS]
+        return [1, 2, 3] if len(names) >= 3 else [1]
 
     def _read(self, metres: tuple[float, ...]) -> np.ndarray | None:
         """Reads the part under a tile at about the tile's resolution, and then warps it."""
@@ -71,17 +94,17 @@ class GeoTiff:
         window = windows.Window.from_slices(rows, columns)
         if not (window.width and window.height):
             return None
-        height, width = np.minimum([window.height, window.width], 2 * _TILE_SIDE).tolist()
+        height, width = np.minimum([window.height, window.width], 2 * TILE_SIDE).tolist()
         part = file.read(self._bands, window=window, out_shape=(len(self._bands), height, width))
-        mask = file.read_masks(self._bands, window=window, out_shape=part.shape).max(axis=0)
+        has_data = file.read_masks(self._bands, window=window, out_shape=part.shape).any(axis=0)
         shrink = transform.Affine.scale(window.width / width, window.height / height)
-        tile = np.zeros((4, _TILE_SIDE, _TILE_SIDE), np.uint8)
+        tile = np.zeros((4, TILE_SIDE, TILE_SIDE), np.uint8)
         warp.reproject(
-            np.stack([*self._rgb(part)[::-1], mask]),
+            np.stack([*self._rgb(part)[::-1], has_data * np.uint8(255)]),
             tile,
             src_transform=file.window_transform(window) * shrink,
             src_crs=file.crs,
-            dst_transform=transform.from_bounds(west, south, east, north, _TILE_SIDE, _TILE_SIDE),
+            dst_transform=transform.from_bounds(west, south, east, north, TILE_SIDE, TILE_SIDE),
             dst_crs="EPSG:3857",
             resampling=warp.Resampling.bilinear,
         )

@@ -7,9 +7,16 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
-from edge_perception.console.basemaps.tiles import BasemapInfo, image_type, name_and_version
+from edge_perception.console.basemaps.tiles import (
+    TILE_SIDE,
+    BasemapInfo,
+    DamagedBasemapError,
+    image_type,
+    name_and_version,
+)
 from edge_perception.errors import UserError, one_line
 
 
@@ -32,12 +39,22 @@ class MbTiles:
             raise UserError(f"{path} can't be read as MBTiles: {one_line(error, 200)}") from None
 
     def tile(self, zoom: int, column: int, row: int) -> bytes | None:
+        """Enlarges a coarser tile if need be, since a file may have a zoom only in parts."""
+        for levels in range(zoom - self.info.min_zoom + 1):
+            if stored := self._stored_tile(zoom - levels, column >> levels, row >> levels):
+                image = _enlarged_part(stored, 2**levels, column, row) if levels else stored
+                if not image_type(image):
+                    raise DamagedBasemapError(self.info.name)
+                return image
+        return None
+
+    def _stored_tile(self, zoom: int, column: int, row: int) -> bytes | None:
         where = "zoom_level = ? AND tile_column = ? AND tile_row = ?"
         query = f"SELECT CAST(tile_data AS BLOB) FROM tiles WHERE {where}"
         try:
             found = self._first(query, zoom, column, 2**zoom - 1 - row)  # its rows go northwards
-        except sqlite3.Error as error:
-            raise UserError(f"{self.info.name} is damaged: {one_line(error, 200)}") from None
+        except sqlite3.Error:
+            raise DamagedBasemapError(self.info.name) from None
         return found[0] if found else None
 
     def _credit(self) -> str:
@@ -54,3 +71,14 @@ class MbTiles:
 
     def _first(self, query: str, *values: int) -> Any:
         return self._file.execute(query, values).fetchone()
+
+
+def _enlarged_part(tile: bytes, factor: int, column: int, row: int) -> bytes:
+    """Cuts out the tile at that column and row of a finer zoom. Empty if it can't be decoded."""
+    if (pixels := cv2.imdecode(np.frombuffer(tile, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
+        return b""
+    scale = factor * TILE_SIDE / len(pixels)
+    x, y = (scale - 1) / 2 - np.array([column, row]) % factor * TILE_SIDE
+    matrix, size = np.array([[scale, 0, x], [0, scale, y]]), (TILE_SIDE, TILE_SIDE)
+    part = cv2.warpAffine(pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.imencode(".png", part)[1].tobytes()

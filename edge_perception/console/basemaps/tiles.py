@@ -4,8 +4,15 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-MAX_ZOOM = 24
+from edge_perception.errors import UserError
+
+MAX_ZOOM, TILE_SIDE = 24, 256
 _IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8": "image/jpeg", b"RIFF": "image/webp"}
+
+
+class DamagedBasemapError(UserError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is damaged or cut short; copy or export it again")
 
 
 class BasemapInfo(NamedTuple):
