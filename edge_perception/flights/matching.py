@@ -23,7 +23,7 @@ def find_features(picture: Picture, max_pixels: int) -> Features:
     size = np.array([picture.width, picture.height])
     small = np.maximum(size * min(1, (max_pixels / size.prod()) ** 0.5), 1).astype(int)
     gray = picture.gray(np.empty(small[::-1], np.uint8))
-    sift = cv2.SIFT_create(max_pixels // _PIXELS_PER_FEATURE)  # type: ignore[attr-defined]
+    sift = cv2.SIFT_create(max_pixels // _PIXELS_PER_FEATURE)
     keypoints, descriptors = sift.detectAndCompute(gray, None)
     points = (np.reshape([each.pt for each in keypoints], (-1, 2)) + 0.5) * size / small
     return Features(points, descriptors, picture.width)

@@ -1,6 +1,7 @@
 """A camera's pose at one picture, and what has been assumed where the files say nothing."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum
 from typing import NamedTuple
@@ -118,7 +119,7 @@ def _unused_options(flight: list[Telemetry], options: FlightOptions) -> list[str
     """Says which of the given options fill no gap, lest the user rely on them."""
     heights = [_or_nan(each.height) >= _MIN_HEIGHT_M for each in flight]
     lenses = [each.calibration or each.focal_length_35mm for each in flight]
-    given_and_stated = {
+    given_and_stated: dict[str, tuple[object, Iterable[object]]] = {
         "--height": (options.height, heights),
         "--heading": (options.heading, [each.heading_deg is not None for each in flight]),
         "--camera-pitch": (options.camera_pitch, [each.pitch_deg is not None for each in flight]),

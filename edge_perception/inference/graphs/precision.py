@@ -53,7 +53,7 @@ def to_fp16(model: onnx.ModelProto) -> None:
 def fp32_results(model: onnx.ModelProto) -> dict[str, bool]:
     """For each tensor that isn't constant, whether `to_fp16` leaves its node as it is."""
     types, body = _tensor_types(model), _between_layers(model.graph)
-    varying, results = {port.name for port in model.graph.input}, {}
+    varying, results = {port.name for port in model.graph.input}, dict[str, bool]()
     for node in model.graph.node:
         if varying.intersection(node.input):
             varying.update(node.output)

@@ -35,4 +35,4 @@ def _marker_array(targets: Sequence[Target]) -> MarkerArray:
         return marker_array(_MARKER_FRAME, [])
     origin = round(targets[0].latitude, 3), round(targets[0].longitude, 3)
     metres = east_north_offsets([(target.latitude, target.longitude) for target in best], origin)
-    return marker_array(_MARKER_FRAME, zip(best, ((*at, 0.0) for at in metres), strict=True))
+    return marker_array(_MARKER_FRAME, zip(best, ((x, y, 0.0) for x, y in metres), strict=True))
