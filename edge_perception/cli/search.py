@@ -162,7 +162,7 @@ def _summarise(result: "SearchResult", out: Path) -> None:
     say(f"wrote {_count(targets, 'candidate')} to {out / TARGETS_FILE}")
     if unplaced:
         say(f"{_count(unplaced, 'candidate')} without a position can be seen in the console")
-    if glimpses := len(candidates) - targets - unplaced:
+    if glimpses := sum(each.has_position and each.brief for each in candidates):
         say(f"{_count(glimpses, 'glimpse')}, too brief for that file, can be seen in the console")
     if result.mission.candidates:
         say(f"their pictures are in {out / PICTURES_FOLDER}")

@@ -9,11 +9,12 @@ from msgspec import Meta, Struct
 from edge_perception.console.host import MissionHost
 from edge_perception.errors import UserError
 from edge_perception.mapping.candidates import checked_text
-from edge_perception.mapping.entries import Key, SeenRecord
+from edge_perception.mapping.entries import CONFIRMED, DISMISSED, UNSURE, Key, SeenRecord
+from edge_perception.mapping.fusion import CANDIDATE
 from edge_perception.mapping.planning.area import MAX_VERTICES, SearchArea
 from edge_perception.mapping.stored_missions import find_mission
 
-_BY_CONCERN = "dismissed", "candidate", "unsure", "confirmed"
+_STATUS_ORDER = DISMISSED, CANDIDATE, UNSURE, CONFIRMED
 _Corners = Annotated[list[tuple[float, float]], Meta(min_length=3, max_length=MAX_VERTICES)]
 
 
@@ -37,7 +38,7 @@ class Decide(Command):
 
     def run(self, host: MissionHost) -> Key:
         target = host.map.find(self.id)
-        is_lower = _BY_CONCERN.index(self.status) < _BY_CONCERN.index(target.review)
+        is_lower = _STATUS_ORDER.index(self.status) < _STATUS_ORDER.index(target.review)
         if is_lower and target.review != self.seen_status:
             raise OutdatedError(f"another operator has just marked it as {target.review}")
         present = {record.key for record in target.records}

@@ -32,6 +32,7 @@ class Snapshot(NamedTuple):
     drones: Sequence[tuple[float, MemberStatus]] = ()  # with when each was last heard
     plans: Mapping[str, PeerState] = {}  # by drone
     closer_looks: Sequence[Place] = ()  # that are asked for
+    flight_folder: Path | None = None  # what `search` wrote, which has wider pictures
     reading: int = 0  # goes up when the mission is read anew, and so may have lost ground
 
 

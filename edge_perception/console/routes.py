@@ -73,9 +73,8 @@ class MissionRoutes:
 
     async def _changes(self, request: web.Request) -> web.Response:
         since = msgspec.convert(request.query.get("since", "0"), int, strict=False)
-        return _json(
-            msgspec.Raw(await self._watcher.changes(request.query.get("epoch", ""), since))
-        )
+        changes = await self._watcher.changes(request.query.get("epoch", ""), since)
+        return _json(msgspec.Raw(changes))
 
     async def _missions(self, _: web.Request) -> web.Response:
         stored = await asyncio.to_thread(list_missions, self._host.folder)
@@ -87,7 +86,8 @@ class MissionRoutes:
 
     async def _surroundings(self, request: web.Request) -> web.Response:
         """Gives the wider picture that a recorded flight may have, with its box in a header."""
-        wide = read_wide_picture(self._host.folder, await self._jpeg(request))
+        folder = (await self._watcher.feed()).snapshot.flight_folder
+        wide = read_wide_picture(folder, await self._jpeg(request)) if folder else None
         if not (wide and (subject := subject_of(wide))):
             return web.Response(status=204)
         headers = {"X-Box": opaque(subject.box), **IMMUTABLE}
@@ -147,9 +147,8 @@ def _read_uploaded_area(data: bytes) -> SearchArea:
 
 
 def _json(value: Any) -> web.Response:
-    response = web.Response(
-        body=(body := msgspec.json.encode(value)), content_type="application/json"
-    )
+    body = msgspec.json.encode(value)
+    response = web.Response(body=body, content_type="application/json")
     if len(body) > _COMPRESS_ABOVE_BYTES:
         response.enable_compression()
     return response

@@ -67,7 +67,7 @@ class ConsoleServer:
         asyncio.run_coroutine_threadsafe(self._start(host), self._loop).result()
 
     def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        asyncio.run_coroutine_threadsafe(self._stop(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
@@ -82,6 +82,14 @@ class ConsoleServer:
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_S)
         await self._runner.setup()
         await web.SockSite(self._runner, self._socket, ssl_context=self._tls).start()
+
+    async def _stop(self) -> None:
+        await self._runner.cleanup()
+        # That leaves out the requests of pages that have gone, which may wait for a stopped host.
+        abandoned = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in abandoned:
+            task.cancel()
+        await asyncio.gather(*abandoned, return_exceptions=True)
 
 
 def _listen(host: str, port: int) -> socket.socket:

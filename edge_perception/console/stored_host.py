@@ -1,6 +1,7 @@
 """Offers the missions in a folder to the console, with no station and no ROS."""
 
 import math
+import os
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,16 +9,16 @@ from pathlib import Path
 
 from edge_perception.console.host import Snapshot
 from edge_perception.errors import UserError
-from edge_perception.flights.search import TARGETS_FILE, WARNINGS_FILE
+from edge_perception.flights.search import TARGETS_FILE
 from edge_perception.mapping.candidates import CandidateMap
 from edge_perception.mapping.export import MissionExport, write_export
 from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.planning.progress import AreaProgress
+from edge_perception.mapping.search_warnings import WARNINGS_FILE
 from edge_perception.mapping.store import Mission
 from edge_perception.mapping.stored_missions import StoredMission, find_mission
 
-_MAX_WARNINGS = 100
 _MAX_SHARE_OF_TIME = 0.2  # for writing TARGETS_FILE, and again for reading; large ones wait longer
 _CHECK_PERIOD_S = 2.0
 
@@ -59,7 +60,8 @@ class StoredHost:
             tracks=stored.tracks,
             area=stored.area,
             shares=self._shares,
-            notices=[*filter(None, [self._save_problem or self._export_problem]), *self._warnings],
+            notices=[*filter(None, [self._storage_problem()]), *stored.warnings],
+            flight_folder=stored.folder,
             reading=self._reading,
         )
 
@@ -96,25 +98,28 @@ class StoredHost:
         self._export()
 
     def _open(self, mission: str) -> None:
-        damage: list[str] = []
         stamps = _stamps(self.folder, mission)  # first, so that no write goes unnoticed
-        self._stored = StoredMission(self.folder, mission, damage.append)
+        self._stored = StoredMission(self.folder, mission, self._warn)
         self._stamps, self._reading = stamps, self._reading + 1
-        self._warnings = [*damage, *_search_warnings(self.folder)]
-        for problem in damage:
-            self._warn(problem)
         self._measure_area()
+
+    def _storage_problem(self) -> str:
+        if problem := self._save_problem or self._export_problem:
+            return problem
+        if os.access(folder := self._stored.folder, os.W_OK):
+            return ""
+        return f"{folder} is read-only; to keep your decisions, review a copy of it"
 
     def _follow_other_writers(self) -> None:
         start = self.loop.time()
-        with suppress(
-            UserError, OSError
-        ):  # what has been read stays, and a later check tries again
+        with suppress(UserError, OSError):  # the map stays, and a later check tries again
             if not self._save_problem and _stamps(self.folder, self.mission.id) != self._stamps:
                 self._open(self.mission.id)
-        self._check_at = start + max(
-            _CHECK_PERIOD_S, (self.loop.time() - start) / _MAX_SHARE_OF_TIME
-        )
+        self._check_at = max(start + _CHECK_PERIOD_S, self._earliest_repeat(start))
+
+    def _earliest_repeat(self, start: float) -> float:
+        """When work that began at `start`, and has just ended, may be done again."""
+        return start + (self.loop.time() - start) / _MAX_SHARE_OF_TIME
 
     def _measure_area(self) -> None:
         area, grid = self._stored.area, self._stored.grid
@@ -135,24 +140,19 @@ class StoredHost:
         if not self._is_export_due:
             return
         self._follow_other_writers()  # else an older map would replace a newer one's file
-        self._is_export_due, start, path = False, self.loop.time(), self.folder / TARGETS_FILE
+        self._is_export_due = False
+        start, path = self.loop.time(), self._stored.folder / TARGETS_FILE
         try:
             write_export(path, self.contents())
             self._export_problem = ""
         except (OSError, UserError) as error:
             self._export_problem = f"{path} is out of date: {error}"
-        self._export_at = start + (self.loop.time() - start) / _MAX_SHARE_OF_TIME
+        self._export_at = self._earliest_repeat(start)
 
 
 def _stamps(folder: Path, mission: str) -> dict[Path, tuple[int, int]]:
     """Tells whether a mission's files have changed."""
-    stats = {path: path.stat() for path in folder.rglob(f"{mission}*.jsonl")}
+    logs = list(folder.rglob(f"{mission}*.jsonl"))
+    warnings = {log.parent.parent / WARNINGS_FILE for log in logs}  # `search` writes them last
+    stats = {path: path.stat() for path in (*logs, *warnings) if path.exists()}
     return {path: (stat.st_mtime_ns, stat.st_size) for path, stat in stats.items()}
-
-
-def _search_warnings(folder: Path) -> list[str]:
-    """What `search` had to assume, and the files that it couldn't search."""
-    path = folder / WARNINGS_FILE
-    lines = path.read_text("utf-8-sig", "replace").splitlines() if path.is_file() else []
-    rest = [f"{len(lines) - _MAX_WARNINGS} more are in {path}"] if lines[_MAX_WARNINGS:] else []
-    return [*filter(None, lines[:_MAX_WARNINGS]), *rest]

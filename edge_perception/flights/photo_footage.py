@@ -21,7 +21,7 @@ from edge_perception.flights.footage import (
 from edge_perception.flights.options import FlightOptions
 from edge_perception.flights.photo_tags import PhotoTags, read_photo_tags
 from edge_perception.flights.poses import TaggedCamera
-from edge_perception.flights.remarks import NOT_SEARCHED, Remarks
+from edge_perception.flights.remarks import Remarks
 from edge_perception.flights.telemetry import Telemetry
 from edge_perception.flights.vehicle_camera import VehicleCamera, VehicleLog
 from edge_perception.imaging.encodings import RawDecoder
@@ -47,7 +47,7 @@ def read_photos(
         try:
             tags, identity = read_photo_tags(path), identity_of(path)
         except (BadFrameError, OSError) as error:
-            remarks.add(name, f"{NOT_SEARCHED}: {error}")
+            remarks.add_unsearched(name, str(error))
             continue
         time = tags.telemetry.time
         taken_at, remark = unix_time(time, options) if time else (path.stat().st_mtime, NO_TIME)

@@ -13,7 +13,7 @@ from edge_perception.flights.odometry import link_between
 from edge_perception.flights.options import FlightOptions
 from edge_perception.flights.photo_tracks import PhotoTracks
 from edge_perception.flights.poses import CameraPose
-from edge_perception.flights.remarks import NOT_SEARCHED, Remarks
+from edge_perception.flights.remarks import Remarks
 from edge_perception.flights.scanning import Searched
 from edge_perception.imaging.detections import Detections
 from edge_perception.mapping.coverage.recorder import CoverageRecorder
@@ -42,7 +42,7 @@ def record_series(
             photo_tracks.move(link_between(earlier, pose, its_matches))
             earlier = pose
         if scan.looks is None:
-            remarks.add(name, f"{NOT_SEARCHED}: {scan.problem}")
+            remarks.add_unsearched(name, scan.problem)
             continue
         sightings = locate(found := scan.detections, pose)
         if footage.is_tracked:

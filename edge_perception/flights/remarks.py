@@ -2,7 +2,8 @@
 
 import re
 
-NOT_SEARCHED = "NOT SEARCHED"
+from edge_perception.mapping.search_warnings import NOT_SEARCHED
+
 _MAX_NAMED = 100  # of what hasn't been searched, which someone must then look at by eye
 
 
@@ -15,6 +16,9 @@ class Remarks:
         """Notes things about the picture or file of that name. Empty texts are left out."""
         for text in filter(None, texts):
             self._remarks.setdefault(re.sub(r"-?[\d.]+", "", text), (text, []))[1].append(name)
+
+    def add_unsearched(self, name: str, cause: str) -> None:
+        self.add(name, f"{NOT_SEARCHED}: {cause}")
 
     def lines(self) -> list[str]:
         """What hasn't been searched comes last, where it is seen."""

@@ -19,13 +19,14 @@ from edge_perception.mapping.export.fields import picture_files
 from edge_perception.mapping.flight_recorder import FlightRecorder
 from edge_perception.mapping.fusion import Target
 from edge_perception.mapping.mission_log import logs_in
+from edge_perception.mapping.search_warnings import WARNINGS_FILE, write_warnings
 from edge_perception.mapping.stored_missions import StoredMission
 from edge_perception.parameters.mapping import LocationSettings
 from edge_perception.recordings.folders import SEARCH_FOLDER
-from edge_perception.system.files import lock_folder, write_atomically
+from edge_perception.system.files import lock_folder
 from edge_perception.system.terminal import printable, say, with_progress
 
-TARGETS_FILE, WARNINGS_FILE, PICTURES_FOLDER = "targets.geojson", "warnings.txt", "pictures"
+TARGETS_FILE, PICTURES_FOLDER = "targets.geojson", "pictures"
 _JOURNAL_FILE = "scans.sqlite"
 _AIRCRAFT = "aircraft"
 _MAX_NAME_LENGTH = 60
@@ -74,9 +75,10 @@ class FlightSearch:
             pictures = list(with_progress(scanner.scan(self._flight, workers), "pictures", total))
             mission = self._store(name, pictures, detectors.method)
         searched = sum(picture.scan.looks is not None for picture in pictures)
+        if not scanner.is_complete:
+            self._remarks.add_unsearched("the remaining pictures", "the search was stopped early")
         warnings = list(dict.fromkeys(self._warnings)) + self._remarks.lines()
-        text = "".join(f"{line}\n" for line in warnings)
-        write_atomically(self._folder / WARNINGS_FILE, text.encode(errors="backslashreplace"))
+        write_warnings(self._folder, warnings)
         return SearchResult(mission, searched, scanner.reused, scanner.is_complete, warnings)
 
     def _check_folder(self) -> None:

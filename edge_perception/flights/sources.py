@@ -8,7 +8,7 @@ from edge_perception.flights.autopilot_logs import READERS, read_autopilot_log
 from edge_perception.flights.footage import Series
 from edge_perception.flights.options import FlightOptions
 from edge_perception.flights.photo_footage import photo_series, read_photos
-from edge_perception.flights.remarks import NOT_SEARCHED, Remarks
+from edge_perception.flights.remarks import Remarks
 from edge_perception.flights.vehicle_camera import VehicleLog, take_off_s
 from edge_perception.flights.video_footage import video_footage
 from edge_perception.recordings import bags, folders, photos
@@ -78,7 +78,7 @@ def _videos(
         try:
             yield name, Video(path, warn)
         except UserError as error:
-            remarks.add(name, f"{NOT_SEARCHED}: {str(error).replace(str(path), 'it')}")
+            remarks.add_unsearched(name, str(error).replace(str(path), "it"))
 
 
 def _open_log(options: FlightOptions) -> VehicleLog:

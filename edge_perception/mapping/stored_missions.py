@@ -22,6 +22,7 @@ from edge_perception.mapping.mission_log import (
     review_logs,
 )
 from edge_perception.mapping.planning.area import AreaOrder, SearchArea
+from edge_perception.mapping.search_warnings import read_warnings
 from edge_perception.mapping.store import Mission, MissionStore
 from edge_perception.mapping.tracks import read_tracks
 from edge_perception.mapping.writer import EntryWriter
@@ -76,15 +77,21 @@ class StoredMission:
     def __init__(
         self, folder: Path, wanted: str = "", warn: Callable[[str], None] = terminal.warn
     ) -> None:
-        listing, self.folder = find_mission(folder, wanted), folder
+        listing, damage = find_mission(folder, wanted), list[str]()
+        # The folder that `search` wrote; the given one may hold several.
+        holder = listing.logs[0].parent
+        self.folder = folder if holder == folder else holder.parent
         self.store, reviewed = MissionStore(listing.mission), MissionStore(listing.mission)
         for path in listing.logs:
-            read_log(path, time.monotonic(), warn, self.store)
+            read_log(path, time.monotonic(), damage.append, self.store)
         self._operator = f"{socket.gethostname()}-operator"
         self._writer = EntryWriter(secrets.randbits(63), self._operator, self.store)
         self.map = CandidateMap(self._writer)
-        self.grid, self._order = _read_coverage(folder, listing.mission, warn)
-        self.tracks = read_tracks(folder, listing.mission.id, warn)
+        self.grid, self._order = _read_coverage(folder, listing.mission, damage.append)
+        self.tracks = read_tracks(folder, listing.mission.id, damage.append)
+        for problem in damage:
+            warn(problem)
+        self.warnings = [*damage, *read_warnings(self.folder)]
         reviews = review_logs(folder, listing.mission.id)
         if reviews:
             read_log(reviews[0], time.monotonic(), lambda _: None, reviewed)
@@ -118,7 +125,8 @@ class StoredMission:
             raise UserError(self._log.problem)
 
     def contents(self) -> MissionExport:
-        return MissionExport(self.store.mission, self.map.all(), self.grid, self.area, self.tracks)
+        mission, candidates = self.store.mission, self.map.all()
+        return MissionExport(mission, candidates, self.grid, self.area, self.tracks, self.warnings)
 
 
 def _read_coverage(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import ssl
 import stat
 from contextlib import closing
@@ -155,6 +156,32 @@ def test_a_second_search_and_a_second_console_are_followed(tmp_path):
         assert '"score": 0.9' in (tmp_path / "targets.geojson").read_text()
         wanted = [(0.5, "dismissed"), (0.9, "candidate")]
         until(lambda: sorted((t.score, t.review) for t in other.snapshot().candidates) == wanted)
+
+
+def test_a_folder_of_flights_keeps_each_ones_files_apart(tmp_path, monkeypatch):
+    for name in "east", "west":
+        record_flight(tmp_path / name, [0.5], name)
+    with closing(asyncio.new_event_loop()) as loop:
+        host = StoredHost(tmp_path, "east", loop, pytest.fail)
+        host.save()
+        assert list(tmp_path.rglob("*.geojson")) == [tmp_path / "east/targets.geojson"]
+        (tmp_path / "east/warnings.txt").write_text("no time zone")
+        host._check_at = 0
+        assert host.snapshot().notices == ["no time zone"]
+        monkeypatch.setattr("os.access", lambda *_: False)  # root may write anywhere
+        assert "east is read-only" in host.snapshot().notices[0]
+
+
+def test_closing_ends_the_requests_of_pages_that_have_gone(tmp_path):
+    with closing(asyncio.new_event_loop()) as stopped_loop:
+        server = ConsoleServer(("127.0.0.1", 0), PageSettings())
+        server.start(StoredHost(record_flight(tmp_path, [0.5]), "", stopped_loop, pytest.fail))
+        with socket.create_connection(server._socket.getsockname()) as page:
+            page.sendall(b"GET /state.json HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            until(lambda: stopped_loop._ready)
+        until(lambda: not any(each.transport for each in server._runner.server.connections))
+        server.close()
+    assert not asyncio.all_tasks(server._loop)
 
 
 def test_https_with_its_own_certificate(tmp_path, data_folder):

@@ -66,12 +66,14 @@ def test_a_resumed_video_gives_what_an_unbroken_run_does(spotter, tmp_path):
     video = write_video(tmp_path / "a.mp4", map(pass_at, TIMES))
     write_subtitles(tmp_path / "a.srt", [subtitle(seconds, angles=False) for seconds in TIMES])
     assert not search(video, tmp_path / "resumed", spotter, StopSoon()).is_complete
+    assert "NOT SEARCHED" in (warnings := tmp_path / "resumed/warnings.txt").read_text()
     results = [
         search(video, tmp_path / out, spotter, camera_pitch=90) for out in ("resumed", "new")
     ]
     assert [(each.reused, each.searched) for each in results] == [(6, 10), (0, 10)]
     resumed, new = ((tmp_path / out / "targets.geojson").read_text() for out in ("resumed", "new"))
     assert resumed == new
+    assert "NOT SEARCHED" not in warnings.read_text()
 
 
 def test_rounded_positions_are_not_taken_for_another_height(spotter, tmp_path):

@@ -112,6 +112,23 @@ def test_the_report_gives_no_place_for_the_dismissed_and_keeps_text_as_text(cont
     assert "of 3.0 ha searched" in report
 
 
+def test_the_report_begins_with_what_was_not_searched(folder):
+    lines = [*(f"{n}.JPG: no time zone" for n in range(150)), "<b>.JPG: NOT SEARCHED: cut short"]
+    (folder / "warnings.txt").write_text("\n".join(lines))
+    report = written(".html", StoredMission(folder).contents()).decode()
+    assert "NOT SEARCHED.</li><li>&lt;b&gt;.JPG: NOT SEARCHED: cut short</li><li>0.JPG" in report
+    assert report.index("51 more are in") < report.index("<img")
+
+
+@pytest.mark.parametrize("suffix", [".geojson", ".kml", ".csv"])
+def test_a_confirmed_candidate_is_exported_even_without_a_position(folder, suffix):
+    stored = StoredMission(folder)
+    [target] = [each for each in stored.map.all() if not each.has_position]
+    assert target.id.encode() not in written(suffix, stored.contents())
+    stored.map.decide(target, "confirmed", time.monotonic())
+    assert target.id.encode() in written(suffix, stored.contents())
+
+
 def test_the_picture_is_the_same_without_the_dismissed(contents):
     others = [target for target in contents.candidates if target.status != "dismissed"]
     assert (png := written(".png", contents)) == written(".png", contents, candidates=others)

@@ -53,7 +53,7 @@ FORMATS = {
     ".csv": Format("CSV", "For a spreadsheet", "text/csv", write_csv),
     ".plan": Format(
         "QGroundControl plan",
-        "Flies over the gaps at one height; check it against the terrain",
+        "Flies over the gaps, and ignores the terrain",
         "application/json",
         write_plan,
         _describe_plan,

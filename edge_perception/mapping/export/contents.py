@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from edge_perception.mapping.coverage.grid import CoverageGrid
-from edge_perception.mapping.entries import DISMISSED
-from edge_perception.mapping.fusion import Target, in_order_found, in_review_order, mapped_targets
+from edge_perception.mapping.entries import CONFIRMED, DISMISSED, UNSURE
+from edge_perception.mapping.fusion import Target, in_order_found, in_review_order
 from edge_perception.mapping.plane import Place
 from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.store import Mission
@@ -19,7 +19,8 @@ class MissionExport(NamedTuple):
     grid: CoverageGrid | None = None
     area: SearchArea | None = None
     tracks: Mapping[str, Sequence[TrackPoint]] = {}
-    everything: bool = False  # also glimpses, and candidates with no position
+    warnings: Sequence[str] = ()  # what was assumed, not searched, or damaged
+    everything: bool = False  # also unreviewed glimpses, and candidates with no position
     height_m: float = 40.0  # of a flight plan, above the take-off point or the terrain
     spacing_m: float = 30.0  # between its lanes
     take_off: Place | None = None  # where it starts and ends
@@ -32,7 +33,11 @@ class MissionExport(NamedTuple):
     @property
     def targets(self) -> list[Target]:
         """Those that a map's file has, in the order of finding."""
-        return (in_order_found if self.everything else mapped_targets)(self.candidates)
+        return in_order_found(
+            target
+            for target in self.candidates
+            if self.everything or target.is_mapped or target.review in (CONFIRMED, UNSURE)
+        )
 
     @property
     def places_to_go(self) -> list[Target]:

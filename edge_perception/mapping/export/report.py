@@ -22,7 +22,7 @@ _PICTURES, _PICTURE_SIDE, _BOX_GAP, _BOX_COLOUR = 2, 320, 6, (0, 230, 255)
 _STYLE = """
 body { font: 10.5pt/1.35 sans-serif; max-width: 180mm; margin: auto; }
 h2 { border-bottom: 1px solid; break-after: avoid; }
-h3, p { margin: 0 0 1pt; overflow-wrap: anywhere; }
+h3, p, li { margin: 0 0 1pt; overflow-wrap: anywhere; }
 body > img { width: 100%; margin-top: 4mm; border: 1px solid; box-sizing: border-box; }
 section { display: flex; gap: 2mm; margin-bottom: 5mm; break-inside: avoid; }
 section div { flex: 1; }
@@ -46,6 +46,9 @@ def write_report(contents: MissionExport) -> bytes:
     _add(body := SubElement(page, "body"), "h1", title)
     counts = ", ".join(f"{review}: {len(targets)}" for review, targets in groups.items())
     _add(body, "p", counts.capitalize(), *_summary(contents))
+    if contents.warnings:
+        _add(body, "h2", "Warnings")
+        _add(SubElement(body, "ul"), "li", *contents.warnings)
     overview = cv2.imencode(".png", draw_overview(contents, numbered))[1].tobytes()
     SubElement(body, "img", src=fields.data_url(overview, "png"), alt="the map")
     for review, targets in shown.items():
