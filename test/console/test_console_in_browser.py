@@ -1,6 +1,8 @@
 """An operator's jobs, in Chromium."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -19,6 +21,10 @@ COUNT_TONES = """() => {
   const start = OscillatorNode.prototype.start;
   window.tones = 0;
   OscillatorNode.prototype.start = function (at) { tones++; start.call(this, at); };
+}"""
+CHANGES_TO_UNDO = """() => {
+  const key = Object.keys(sessionStorage).find((each) => each.startsWith("history"));
+  return JSON.parse(sessionStorage[key] ?? "[]").length;
 }"""
 PIXEL_OF_LAYER = """async ([pane, place]) => {
   const { map } = await import("./map.js"), canvas = map.getPane(pane).firstChild;
@@ -80,6 +86,14 @@ def test_a_recorded_flight_is_reviewed_by_keyboard(open_page, tmp_path):
         page.keyboard.press("u")
         look_at(page, last)
         expect_counts(page, 1, 1, 1, 1)
+        until(lambda: page.evaluate(CHANGES_TO_UNDO) == 4)
+        page.keyboard.press("2")
+        page.reload()
+        expect(page.locator("#candidate-id")).to_have_text(third["id"])
+        for width, height in (768, 950), (1024, 690), (1280, 600):
+            page.set_viewport_size({"width": width, "height": height})
+            for part in "#picture", "#coordinates", "#undo":
+                expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
         page.keyboard.press("z")
         look_at(page, third)
         expect_counts(page, 2, 0, 1, 1)
@@ -87,6 +101,7 @@ def test_a_recorded_flight_is_reviewed_by_keyboard(open_page, tmp_path):
         until(lambda: exported()[best["id"]]["status"] == "confirmed")
 
         page.keyboard.press("e")
+        expect(page.locator("#exports-dialog")).to_contain_text("The plan ignores hills")
         with page.expect_download() as download:
             page.get_by_label("Download GPX").click()
         assert download.value.suggested_filename == "mission-1-north-ridge.gpx"
@@ -99,6 +114,14 @@ def test_a_recorded_flight_is_reviewed_by_keyboard(open_page, tmp_path):
         ("dismissed", ""),
         ("candidate", ""),
     ]
+
+
+def test_a_damaged_basemap_says_so(open_page, spotter, tmp_path):
+    with closing(sqlite3.connect(basemap := write_mbtiles(tmp_path / "a.mbtiles"))) as file, file:
+        file.execute("INSERT INTO tiles SELECT 17, 2 * tile_column, 2 * tile_row, 'x' FROM tiles")
+    with closing(LiveStation(spotter, basemap=str(basemap))) as station:
+        page = open_page(station.client.link)
+        expect(page.locator(".message.failure")).to_contain_text("a.mbtiles is damaged")
 
 
 def test_two_operators_share_decisions_and_nothing_shifts_under_a_key(open_page, station):

@@ -10,8 +10,8 @@ import { review, select, statusOf } from "./selection.js";
 
 const MAX_CIRCLES = 150; // of uncertainty; more would hide the ground, so the best ones get them
 const CLICK_PIXELS = 20;
-const CROWD = 400;
-const REDRAW_MS = 1000; // a crowd is drawn more simply, and less often
+const CROWD = 400; // more candidates than this are drawn more simply, and less often
+const CROWD_REDRAW_MS = 1000;
 const FROM_BOTTOM = ["dismissed", "candidate", "unsure", "confirmed"];
 
 // Each status has a shape as well as a colour, for sunlight and for colour-blind operators.
@@ -116,7 +116,7 @@ export function startCandidateLayer() {
     fillColor: "#fff",
     interactive: false,
   });
-  const redrawSoon = L.Util.throttle(overlay.redraw, REDRAW_MS);
+  const redrawSoon = L.Util.throttle(overlay.redraw, CROWD_REDRAW_MS);
   let drawnQueue = null;
   map.on("click", selectAt);
   on("selection", ({ hasMoved }) => {

@@ -8,14 +8,29 @@ import { command } from "./station.js";
 import { ensureUnlocked } from "./token.js";
 
 const BUTTONS = { confirm: "confirmed", unsure: "unsure", dismiss: "dismissed" };
-const history = []; // this operator's own changes, each with the command that was sent
+let history = []; // this operator's own changes, each with the command that was sent
+
+/** Keeps the changes that the station has stored, so that they can be undone after a reload. */
+function saveHistory() {
+  const stored = history.filter(({ action }) => action);
+  sessionStorage[`history ${model.general.mission.id}`] = JSON.stringify(stored);
+  showButtons();
+}
+
+function loadHistory() {
+  history = JSON.parse(sessionStorage[`history ${model.general.mission.id}`] ?? "[]");
+}
 
 function mayAct() {
   if (model.lostSince) say("Nothing can be changed without the station.", "warning");
   return !model.lostSince && ensureUnlocked();
 }
 
-const showCandidate = (id) => findCandidate(id) && select(findCandidate(id));
+function showCandidate(id) {
+  const candidate = findCandidate(id);
+  if (candidate) select(candidate);
+}
+
 const hasCandidate = () => review.selected !== null && !review.isGone;
 
 /** Reports how a command ends, and offers to undo it. */
@@ -24,7 +39,10 @@ function track(sent, { id, what, done }) {
   history.push(change);
   sent
     .then(
-      () => history.at(-1) === change && say(done),
+      ({ action }) => {
+        change.action = action;
+        if (history.at(-1) === change) say(done);
+      },
       (error) => {
         if (history.includes(change)) history.splice(history.indexOf(change), 1);
         sayFailure(`Not stored: ${what} on ${id}, since ${error.message}.`, () =>
@@ -32,7 +50,7 @@ function track(sent, { id, what, done }) {
         );
       },
     )
-    .finally(showButtons);
+    .finally(saveHistory);
   showButtons();
 }
 
@@ -53,14 +71,14 @@ export async function undo() {
   const change = history.pop();
   const { id, what } = change;
   try {
-    await command("undo", { action: (await change.sent).action });
+    await command("undo", { action: change.action ?? (await change.sent).action });
     showCandidate(id);
     say(`Undone: ${what} on ${id}.`);
   } catch (error) {
     if (model.lostSince) history.push(change);
     sayFailure(`Not undone: ${what} on ${id}, since ${error.message}.`);
   }
-  showButtons();
+  saveHistory();
 }
 
 export function lookAgain() {
@@ -101,7 +119,7 @@ export function startDecisions() {
   byId("write-note").onclick = writeNote;
   byId("undo").onclick = undo;
   on("changes", ({ isNewMission }) => {
-    if (isNewMission) history.length = 0;
+    if (isNewMission) loadHistory();
     showButtons();
   });
   on("selection", showButtons);

@@ -5,8 +5,8 @@ import * as L from "./leaflet/leaflet-src.esm.js";
 import { latLngOf, map } from "./map.js";
 import { hasChanged, model, on } from "./model.js";
 
-const NAME_WIDTH = 80;
-const NAME_HEIGHT = 20; // in pixels, roughly
+const NAME_WIDTH_PIXELS = 80;
+const NAME_HEIGHT_PIXELS = 20;
 const shown = new Map(); // by name: its marker, and the line to its goal
 
 function drawTracks(context, view, pieces) {
@@ -63,7 +63,9 @@ function hideCrowdedNames() {
   ]);
   for (const [node, at] of markers) {
     const covers = ([, other]) =>
-      other.x > at.x && other.x - at.x < NAME_WIDTH && Math.abs(other.y - at.y) < NAME_HEIGHT;
+      other.x > at.x &&
+      other.x - at.x < NAME_WIDTH_PIXELS &&
+      Math.abs(other.y - at.y) < NAME_HEIGHT_PIXELS;
     node.classList.toggle("crowded", node.dataset.level !== "fault" && markers.some(covers));
   }
 }

@@ -40,9 +40,14 @@ function exportRow([name, title, purpose]) {
   );
 }
 
+/** Whether files have it only on request: see `MissionExport.targets`. */
+const isLeftOut = ({ status, place, brief }) => status === "candidate" && (brief || !place);
+
 export function openExports() {
   if (!model.setup) return;
   byId("exports").replaceChildren(...model.setup.exports.map(exportRow));
+  const leftOut = [...model.candidates.values()].filter(isLeftOut);
+  byId("export-left-out").textContent = `${leftOut.length} not yet reviewed`;
   byId("plan-height").value ||= model.setup.export_options.height_m;
   byId("plan-spacing").value ||= model.setup.export_options.spacing_m;
   byId("exports-problem").textContent = "";

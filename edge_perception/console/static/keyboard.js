@@ -81,9 +81,9 @@ function onKey(event) {
   const key = (
     /^[^ -~]$/.test(event.key) ? event.code.replace("Key", "") : event.key
   ).toLowerCase();
-  const isBrowsers = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+  const isBrowserShortcut = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
   if (
-    isBrowsers ||
+    isBrowserShortcut ||
     !model.general.mission ||
     document.querySelector("dialog[open]") ||
     event.target.matches("select")

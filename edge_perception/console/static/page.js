@@ -1,6 +1,7 @@
 // Starts the console's parts. They hear of each change in this order.
 import { startAlerts } from "./alerts.js";
 import { startAreaDrawing } from "./area_drawing.js";
+import { startBasemap } from "./basemap.js";
 import { startCandidateLayer } from "./candidate_layer.js";
 import { startCoverageLayer } from "./coverage_layer.js";
 import { startDecisions } from "./decisions.js";
@@ -28,6 +29,7 @@ startDecisions();
 startAlerts();
 startDrones();
 startMap();
+startBasemap();
 startCoverageLayer();
 startDroneLayer();
 startCandidateLayer();

@@ -7,7 +7,7 @@ import { emit, findCandidate, hasChanged, model, on } from "./model.js";
 const NOTICED_AFTER_MS = 1500; // a change that has been on the screen for less may have been missed
 const MIN_LOOK_MS = 250; // a press that comes sooner is a double tap, meant for the one before
 const pendingStatuses = new Map(); // by id: decisions on their way to the station
-let shown = []; // the selected candidate's versions, each with when it appeared
+let versions = []; // of the selected candidate, each with when it appeared
 
 export const review = {
   view: "candidate", // the status that the queue lists
@@ -24,9 +24,11 @@ export const statusOf = (candidate) =>
   pendingStatuses.get(candidate.id)?.status ?? candidate.status;
 
 /** The selected candidate as the operator has had time to see it. A decision covers only that. */
-export function asSeen() {
-  const noticed = shown.findLast(({ at }) => performance.now() - at > NOTICED_AFTER_MS);
-  return (noticed ?? shown[0]).candidate;
+export const asSeen = () => versions[lastNoticed()].candidate;
+
+function lastNoticed() {
+  const index = versions.findLastIndex(({ at }) => performance.now() - at > NOTICED_AFTER_MS);
+  return Math.max(index, 0);
 }
 
 /** Whether the selected candidate has been given another status since it was selected. */
@@ -35,8 +37,8 @@ export const wasDecidedElsewhere = () => statusOf(review.selected) !== review.vi
 export function select(candidate) {
   const isSameQueue =
     review.selected && !wasDecidedElsewhere() && statusOf(candidate) === review.view;
-  setSelected(candidate);
   review.view = statusOf(candidate);
+  setSelected(candidate);
   if (isSameQueue) emit("selection", { hasMoved: true });
   else reorder({ hasMoved: true });
 }
@@ -79,10 +81,11 @@ function setSelected(candidate) {
     seenAt: performance.now() + MIN_LOOK_MS,
     isGone: false,
   });
-  shown = candidate
+  versions = candidate
     ? [{ candidate: { ...candidate, status: statusOf(candidate) }, at: review.selectedAt }]
     : [];
   review.unopened.delete(candidate?.id);
+  sessionStorage.selection = JSON.stringify({ id: candidate?.id, view: review.view });
 }
 
 function reorder({ hasMoved }) {
@@ -100,13 +103,22 @@ function reorder({ hasMoved }) {
   emit("selection", { hasMoved });
 }
 
+/** After a reload, goes on with the same candidate, unless it has been decided meanwhile. */
+function resumeReview() {
+  const { id, view } = JSON.parse(sessionStorage.selection ?? "{}");
+  const candidate = findCandidate(id);
+  // While drones fly, a better candidate may have arrived, and that must not be passed over.
+  const startsAtBest = model.setup.is_live && view === "candidate";
+  if (candidate && candidate.status === view && !startsAtBest) select(candidate);
+  else showView("candidate");
+}
+
 function followSelected() {
   const present = findCandidate(review.selected.id);
   review.isGone = !present;
   if (!present || present === review.selected) return;
   review.selected = present;
-  const noticed = shown.findLastIndex(({ at }) => performance.now() - at > NOTICED_AFTER_MS);
-  shown = [...shown.slice(Math.max(noticed, 0)), { candidate: present, at: performance.now() }];
+  versions = [...versions.slice(lastNoticed()), { candidate: present, at: performance.now() }];
 }
 
 export function startSelection() {
@@ -116,7 +128,7 @@ export function startSelection() {
       known = new Set(model.candidates.keys());
       review.unopened.clear();
       const wasReviewing = review.selected !== null;
-      showView("candidate");
+      resumeReview();
       // Another operator may have opened it, just as this one was about to press a key.
       if (wasReviewing) review.seenAt = performance.now() + NOTICED_AFTER_MS;
       return;

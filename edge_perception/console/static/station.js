@@ -4,12 +4,13 @@ import { applyChanges, emit, model, reached } from "./model.js";
 const LOST_AFTER_MS = 4000;
 const RETRY_MS = 500;
 const REPLY_TIMEOUT_MS = 8000;
+const COMMAND_TIMEOUT_MS = 30000; // longer than the server waits for its host
 const WHOLE_TIMEOUT_MS = 60000; // a whole mission may take long on a weak link
 let lastCommand = Promise.resolve();
 let heardAt = new Date();
 let silenceTimer;
 
-/** Fetches with the token. It throws an Error whose message is for the operator. */
+/** Fetches with the token. An Error has a message for the operator, and any status as its cause. */
 export async function request(path, options = {}, timeoutMs = REPLY_TIMEOUT_MS) {
   const headers = { Authorization: `Bearer ${encodeURIComponent(localStorage.token ?? "")}` };
   const reply = await fetch(path, {
@@ -19,7 +20,7 @@ export async function request(path, options = {}, timeoutMs = REPLY_TIMEOUT_MS) 
   }).catch(() => {
     throw new Error("the station didn't answer");
   });
-  if (!reply.ok) throw new Error(await reply.text());
+  if (!reply.ok) throw new Error(await reply.text(), { cause: reply.status });
   return reply;
 }
 
@@ -34,9 +35,7 @@ export async function loadSetup() {
 export async function command(name, fields) {
   const body = fields instanceof Blob ? fields : JSON.stringify(fields);
   const path = `api/missions/${model.general.mission.id}/${name}`;
-  const sent = lastCommand.then(() =>
-    request(path, { method: "POST", body }, WHOLE_TIMEOUT_MS / 2),
-  );
+  const sent = lastCommand.then(() => request(path, { method: "POST", body }, COMMAND_TIMEOUT_MS));
   lastCommand = sent.catch(() => {});
   const reply = await (await sent).json();
   await reached(reply);

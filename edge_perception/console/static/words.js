@@ -17,15 +17,11 @@ export const metres = (length) => `${length.toFixed(length < 10 ? 1 : 0)} m`;
 export const missionNumber = (mission) => `Mission ${Number(mission.id.slice(0, 4))}`;
 
 export function duration(seconds) {
-  const [size, unit] =
-    seconds < 90
-      ? [1, "s"]
-      : seconds < 5400
-        ? [60, "min"]
-        : seconds < 172800
-          ? [3600, "h"]
-          : [86400, "days"];
-  return `${Math.max(0, Math.round(seconds / size))} ${unit}`;
+  const minutes = seconds / 60;
+  const hours = minutes / 60;
+  if (seconds < 90) return `${Math.max(0, Math.round(seconds))} s`;
+  if (minutes < 90) return `${Math.round(minutes)} min`;
+  return hours < 48 ? `${Math.round(hours)} h` : `${Math.round(hours / 24)} days`;
 }
 
 export const clockTime = (date) => date.toLocaleTimeString("en-GB");
