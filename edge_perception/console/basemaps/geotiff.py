@@ -41,7 +41,7 @@ class GeoTiff:
                 raise UserError(f"{path} lies off the Earth; is {file.crs} its coordinate system?")
             self._bands = self._choose_bands()
             self._palette, self._range = self._read_palette(), self._read_range()
-        except rasterio.errors.RasterioError as error:
+        except (OSError, rasterio.errors.RasterioError) as error:
             cause = one_line(error.__cause__ or error, 200)  # rasterio may only point to GDAL's
             raise UserError(f"{path} can't be read: {cause}") from None
         west, south, east, north = degrees
@@ -57,7 +57,7 @@ class GeoTiff:
         west, north = column * side_m - _EQUATOR_M / 2, _EQUATOR_M / 2 - row * side_m
         try:
             bgra = self._read((west, north - side_m, west + side_m, north))
-        except RasterioError:
+        except (OSError, RasterioError):
             raise DamagedBasemapError(self.info.name) from None
         if bgra is None or not bgra[..., 3].any():
             return None

@@ -112,10 +112,12 @@ class ElevationFile:
         # The driver is named, since other formats may refer to files on the internet.
         driver = _DRIVERS.get(self.path.suffix.lower(), "GTiff")
         options = {"GDAL_CACHEMAX": _GDAL_CACHE_BYTES, "GTIFF_REPORT_COMPD_CS": True}
+        # Before rasterio 1.4, a failed read is an OSError alone.
+        failures = OSError, rasterio.errors.RasterioError, rasterio.errors.CRSError, CPLE_BaseError
         try:
             with rasterio.Env(**options), rasterio.open(self.path, driver=driver) as file:
                 yield file
-        except (rasterio.errors.RasterioError, rasterio.errors.CRSError, CPLE_BaseError) as error:
+        except failures as error:
             cause = one_line(error.__cause__ or error, 200)
             raise UserError(
                 f"{self.path} can't be read as terrain ({cause}); {_HINTS[driver]}"
