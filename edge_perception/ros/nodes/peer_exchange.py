@@ -61,7 +61,6 @@ class PeerExchangeNode(BaseNode):
     def _read_topics(self, agent: MeshAgent, tf: TfTopics) -> None:
         self._has_box_subscriber = bool(self._peer_boxes.get_subscription_count())
         self.vehicle.read()
-        agent.on_battery(agent.vehicle.charge)
         tf.read()
         for thumbnail in self._ipc.receive(ipc.TrackThumbnail):
             agent.on_thumbnail(thumbnail)
