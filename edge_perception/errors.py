@@ -13,7 +13,7 @@ class ModelRejectedError(UserError):
     """A backend can't take this model, and trying again won't change that."""
 
 
-def one_line(error: Exception, limit: int) -> str:
+def one_line(error: BaseException, limit: int) -> str:
     """Shortens another library's message to one line, to fit into one of ours."""
     return " ".join(str(error).split())[:limit]
 
