@@ -42,8 +42,7 @@ def pinned(cpu: int) -> Iterator[None]:
 
 def enter_own_network() -> None:
     """Moves this thread into a namespace with only loopback, where DDS may safely multicast."""
-    if missing := [package for tool, package in _TOOLS.items() if not shutil.which(tool)]:
-        raise UserError(f"this study needs: apt install {' '.join(missing)}")
+    _require("ip")
     if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
         raise UserError(f"can't make a network namespace: {os.strerror(ctypes.get_errno())}")
     _run("ip link set lo up")
@@ -63,6 +62,7 @@ class RadioLink(ExitStack):
         self._number: int = previous._number + 1 if previous else 0
 
     def __enter__(self) -> "RadioLink":
+        _require(*_TOOLS)
         folder, number = Path(self.enter_context(TemporaryDirectory())), self._number
         self._pid: int = self.enter_context(running("unshare", "-n", "sleep", "infinity")).pid
         self.far_prefix: list[str] = ["nsenter", "-t", str(self._pid), "-n"]
@@ -101,6 +101,11 @@ class RadioLink(ExitStack):
         rate = f"root tbf rate {mbit_s}mbit burst {max(3000, mbit_s * 500)} latency 300ms"
         for device, prefix in self._prefixes.items():
             _run(f"{prefix} tc qdisc replace dev {device} {rate}")
+
+
+def _require(*tools: str) -> None:
+    if missing := [_TOOLS[tool] for tool in tools if not shutil.which(tool)]:
+        raise UserError(f"this study needs: apt install {' '.join(missing)}")
 
 
 def _run(*commands: str) -> None:
