@@ -44,9 +44,11 @@ def bench(
     shrink: Annotated[int, typer.Option(min=5, max=100, help="To this percent, on black.")] = 100,
     turn: Annotated[int, typer.Option(help="Rotate clockwise by 90, 180 or 270 degrees.")] = 0,
     crowd: Annotated[int, typer.Option(min=0, max=1000, help="Copies of people per frame.")] = 0,
-    seconds: Annotated[int | None, typer.Option(min=1, help="Of a soak, a rate or a load.")] = None,
+    seconds: Annotated[
+        int | None, typer.Option(min=1, help="Of a soak, rate, load or leg.")
+    ] = None,
     also: Annotated[list[str] | None, typer.Option(help="Another model for the ablation.")] = None,
-    clutter: Annotated[str, typer.Option(help="Photos without people, for tiles.")] = "",
+    clutter: Annotated[str, typer.Option(help="Photos without people: tiles, flyover.")] = "",
     clients: Annotated[int, typer.Option(min=1, max=100, help="For the station study.")] = 20,
     unicast: Annotated[bool, typer.Option("--unicast", help="Peers use mesh_peers.")] = False,
     html: Annotated[Path, typer.Option(help="The report to write.")] = Path("bench.html"),
@@ -88,7 +90,7 @@ def bench(
         extra_models=tuple(also or ()),
         clutter=open_recording(clutter, warn) if clutter else None,
     )
-    if not labels:
+    if not labels and any(STUDIES[name].uses_footage for name in chosen):
         say("for accuracy, give --labels: `detect --model detr-resnet-50` can make them")
     run_studies(chosen, setup, footage.name if source else CREDIT, html, json)
     say(f"wrote {html} and {json}")

@@ -18,18 +18,20 @@ from edge_perception.system.memory import reuse_large_blocks
 from edge_perception.system.threads import usable_cpus
 from edge_perception.tools.bench.report import Report
 from edge_perception.tools.bench.setup import Setup
+from edge_perception.tools.bench.studies import STUDIES
 
 
 def run_studies(names: list[str], setup: Setup, footage: str, html: Path, json: Path) -> None:
-    height, width = setup.clip.pictures[0].shape[:2]
     facts = {
         "command": shlex.join(["edge-perception", *sys.argv[1:]]),
         "version": __version__,
         "machine": f"{cpu_name()}, {len(usable_cpus())} CPUs",
         "model": f"{setup.bundle.name} {setup.bundle.hash[:8]}",
-        "footage": footage,
-        "camera": f"{width}x{height} {setup.encoding} at {setup.fps} Hz",
     }
+    if any(STUDIES[name].uses_footage for name in names):
+        height, width = setup.clip.pictures[0].shape[:2]
+        facts["footage"] = footage
+        facts["camera"] = f"{width}x{height} {setup.encoding} at {setup.fps} Hz"
     report = Report(facts)
     cv2.setNumThreads(1)  # as in the node
     reuse_large_blocks()

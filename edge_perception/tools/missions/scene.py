@@ -51,18 +51,22 @@ class Ground:
 class Scene:
     """One seed's people, and its place on the ground. Without ground, it has no pictures."""
 
-    def __init__(self, area: SearchArea, people: int, ground: Ground | None, seed: int) -> None:
+    def __init__(
+        self,
+        area: SearchArea,
+        people: int,
+        ground: Ground | None,
+        seed: int,
+        apart_m: float = MIN_APART_M,
+    ) -> None:
         self.area, self._ground, self._seed = area, ground, seed
         random = np.random.default_rng([seed, 0])
         self.people = np.zeros((0, 2))
         for point in points_in(area, people * _PLACING_TRIES, random):
-            if (
-                len(self.people) < people
-                and (np.hypot(*(self.people - point).T) > MIN_APART_M).all()
-            ):
+            if len(self.people) < people and (np.hypot(*(self.people - point).T) > apart_m).all():
                 self.people = np.vstack([self.people, point])
         if len(self.people) < people:
-            raise UserError(f"{people} people don't fit into the area, {MIN_APART_M:g} m apart")
+            raise UserError(f"{people} people don't fit into the area, {apart_m:g} m apart")
         self._centre = random.uniform(0.35, 0.65, 2)  # of the area, as a share of the mosaic
         to_sun = rotation(2, random.uniform(0, 360)) @ rotation(0, random.uniform(20, 60))[:, 2]
         self._light = Light(to_sun, random.uniform(0.1, 0.8), np.ones(3))

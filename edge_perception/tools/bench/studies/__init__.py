@@ -10,6 +10,7 @@ class Study(NamedTuple):
     needs_ros: bool = True
     needs_labels: bool = False
     needs_root: bool = False  # for network namespaces, after which nothing can be downloaded
+    uses_footage: bool = True  # else it makes its own
 
 
 STUDIES = {
@@ -24,6 +25,7 @@ STUDIES = {
     "robustness": Study("accuracy under blur, haze, darkness and attack", False, needs_labels=True),
     "engines": Study("the model on each backend and precision", False),
     "tiles": Study("how much accuracy survives in a 4K frame", False, needs_labels=True),
+    "flyover": Study("tiles on a 4K camera that moves at 10 m/s", uses_footage=False),
     "features": Study("a keyframe as JPEG and as features", False),
     "pictures": Study("the bytes of candidates' pictures, against keyframes", False),
     "map": Study("positions and counts, on the sample clip", False, needs_labels=True),
