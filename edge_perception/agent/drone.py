@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from edge_perception import ipc
 from edge_perception.agent.drone_cameras import DETECTOR_SILENT_AFTER_S, DroneCamera, member_status
 from edge_perception.agent.inference_service import InferenceService
+from edge_perception.agent.link_service import LinkService
 from edge_perception.agent.map_service import MapService
 from edge_perception.agent.member import MemberContext, MeshMember
 from edge_perception.agent.metrics_service import serve_metrics
@@ -17,6 +18,7 @@ from edge_perception.errors import BadFrameError, joined
 from edge_perception.imaging.labels import aliased
 from edge_perception.mapping.drone_search import DroneSearch
 from edge_perception.mapping.fusion import Target
+from edge_perception.mapping.link_quality.recorder import BEACON_PERIOD_S
 from edge_perception.mapping.locator import StampedDetections
 from edge_perception.mapping.planning.local_positions import Located, located_peers, located_targets
 from edge_perception.mapping.search import MissionSearch
@@ -116,6 +118,7 @@ class MeshAgent(MeshMember):
         for navigation in others:
             self.own_search.add_camera(navigation)
         self.search.before_tick, self._outputs = self._plan, outputs
+        self.link_quality = LinkService(self, self.map, is_station=False)
 
         features_of = self._features.hash if self._features else ""
         ranking = ServerRanking(offloading.selector, features_of, own_id)
@@ -137,6 +140,7 @@ class MeshAgent(MeshMember):
                 outputs.send_camera_state(name, state)
 
         every(loop, TICK_S, self.offload.tick)
+        every(loop, BEACON_PERIOD_S, lambda: self.link_quality.links.tick(self.own_search.position))
         every(loop, _STATUS_PERIOD_S, self._update_status)
         every(loop, _CAMERA_STATE_PERIOD_S, send_camera_state)
 
@@ -150,6 +154,8 @@ class MeshAgent(MeshMember):
                 self.inference.server.on_message(member, message, link_sample)
         elif isinstance(message, protocol.SearchMessage):
             self.search.on_message(message)
+        elif isinstance(message, protocol.LinkMessage):
+            self.link_quality.links.on_message(member, message, self.offload.round_trip_s(member))
         else:
             self.map.synchronizer.on_message(member, message)
 
@@ -217,6 +223,7 @@ class MeshAgent(MeshMember):
             Health({}, warning=mismatch),
             self.search.health(),
             self.own_search.health(),
+            self.link_quality.health(),
         )
 
     def camera_health(self) -> dict[str, Health]:
@@ -229,6 +236,7 @@ class MeshAgent(MeshMember):
     def close(self) -> None:
         self.map.close()
         self.search.close()
+        self.link_quality.close()
         self.vehicle.altimeter.close()
         if self.inference:
             self.inference.pool.close()

@@ -8,6 +8,7 @@ from edge_perception.mapping.camera_coverage import CameraCoverage, calibration_
 from edge_perception.mapping.coverage.recorder import CoverageRecorder
 from edge_perception.mapping.locator import GetCalibration
 from edge_perception.mapping.navigation import LocalFrame, Navigation
+from edge_perception.mapping.plane import Place
 from edge_perception.mapping.planning.goals import Situation
 from edge_perception.mapping.planning.planner import Candidates, SearchPlanner
 from edge_perception.mapping.planning.sweep import Sweep, plan_sweep
@@ -35,6 +36,7 @@ class DroneSearch:
         self.settings = settings
         self.charge: float | None = None
         self.frame: LocalFrame | None = None  # the last that was known
+        self.position: tuple[Place, float] | None = None  # with the height; None while it is lost
         self._candidates = candidates
         self._cameras: list[CameraCoverage] = []
         self._sweep: Sweep | None = None
@@ -63,9 +65,11 @@ class DroneSearch:
         for camera, calibration in cameras:
             camera.update(calibration)
         camera, calibration = max(cameras, key=lambda x: (x[0].is_covering, bool(x[0].model)))
+        self.position = None
         try:
             stamp_s = self._newest_stamp(camera.navigation, now)
             self.frame = frame = camera.navigation.local_frame(stamp_s)
+            self.position = frame.plane.anchor, frame.height
             sweep = self._planned_sweep(stamp_s, camera, calibration)
         except UserError as error:
             self.planner.wait(str(error))

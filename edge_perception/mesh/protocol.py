@@ -143,6 +143,20 @@ class CoverageBlocks(Struct, frozen=True):
     payload: bytes
 
 
+class StationBeacon(Struct, frozen=True):
+    """Is sent twice a second and numbered, so that a drone can tell how many it has missed."""
+
+    mission: str
+    number: Count
+
+
+class LinkReadings(Struct, frozen=True):
+    """How well drones have heard the stations, by place."""
+
+    mission: str
+    payload: bytes
+
+
 class ServerProbe(Struct, frozen=True):
     number: Count
 
@@ -226,10 +240,12 @@ class SignedReports(Struct, frozen=True):
 _OffloadMessage = ServerProbe | ServerOffer | InferenceRequest | InferenceReply
 _MapMessage = MemberStatus | MapUpdate | MapUpdateRequest | ThumbnailRequest | Thumbnail
 SearchMessage = SearchState | SearchAreaUpdate | CoverageSummary | CoverageBlocks
+LinkMessage = StationBeacon | LinkReadings
 RolloutMessage = (
     RolloutAdvert | ManifestRequest | SignedManifest | ChunkRequest | Chunk | SignedReports
 )
-Message = Hello | RevocationList | _OffloadMessage | _MapMessage | SearchMessage | RolloutMessage
+_MissionMessage = _MapMessage | SearchMessage | LinkMessage
+Message = Hello | RevocationList | _OffloadMessage | _MissionMessage | RolloutMessage
 
 TAGS: dict[type[Message], str] = {
     Hello: "Hello",
@@ -245,6 +261,8 @@ TAGS: dict[type[Message], str] = {
     SearchAreaUpdate: "Area",
     CoverageSummary: "HaveCoverage",
     CoverageBlocks: "Coverage",
+    StationBeacon: "Beacon",
+    LinkReadings: "Links",
     ServerProbe: "Probe",
     ServerOffer: "Echo",
     InferenceRequest: "Request",

@@ -106,6 +106,11 @@ class OffloadClient:
         else:
             self._on_reply(sent, message, now)
 
+    def round_trip_s(self, member: int) -> float:
+        """Returns the present round trip to a server, or 0 if it is unknown."""
+        server = self.servers.get(member)
+        return server.link.round_trip if server and server.link.alive(self._clock()) else 0.0
+
     def submit(self, keyframe: Keyframe) -> None:
         now, ranking = self._clock(), self.ranking
         if keyframe.serial == self._wanted.serial and self._quality:

@@ -14,7 +14,7 @@ def test_two_settings_are_compared_seed_by_seed():
     pytest.importorskip("scipy")
 
     def outcomes(*minutes):
-        return [Outcome(*[each] * 13, math.nan) for each in minutes]
+        return [Outcome(*[each] * (len(Outcome._fields) - 1), math.nan) for each in minutes]
 
     lines = table({"slow": outcomes(10, 20, 30), "fast": outcomes(9, 19, 29)})
     assert " ".join(lines[1].split()).endswith("20.00 ± 24.84 19.00 ± 24.84 -1.00 ± 0.00")

@@ -34,6 +34,10 @@ _TITLES = {
     "position_error_m": "median position error, m",
     "mean_kbit_s": "coverage and planning, kbit/s a member",
     "peak_kbit_s": "  the most in any 30 s",
+    "shadows_mapped_percent": "radio shadow that is mapped as poor, %",
+    "false_shadows_percent": "other ground mapped as shadow, %",
+    "drone_links_kbit_s": "link map, kbit/s a drone",
+    "station_links_kbit_s": "  and the station",
 }
 
 

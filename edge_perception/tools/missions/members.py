@@ -7,6 +7,7 @@ import numpy as np
 from edge_perception.imaging.detections import Detections
 from edge_perception.mapping import search, synchronizer
 from edge_perception.mapping.drone_search import DroneSearch
+from edge_perception.mapping.link_quality import mission_links
 from edge_perception.mapping.locator import DetectionLocator, StampedDetections
 from edge_perception.mapping.store import Mission, MissionStore
 from edge_perception.mesh import protocol
@@ -35,13 +36,19 @@ class Member:
             self.id, name, store, world.clock, broadcast, confirm_after_s, is_station=is_station
         )
         self.search = search.MissionSearch(store.mission.id, name, world.clock, broadcast, self.id)
+        self.links = mission_links.MissionLinks(
+            store.mission.id, world.clock, broadcast, self.id, is_station
+        )
         radio.members.append(self)
         self._every(synchronizer.TICK_S, self.map.tick)
         self._every(search.TICK_S, self._tick_search)
+        self._every(mission_links.TICK_S, self._tick_links)
 
     def on_message(self, member: int, message: protocol.Message) -> None:
         if isinstance(message, protocol.SearchMessage):
             self.search.on_message(message)
+        elif isinstance(message, protocol.LinkMessage):
+            self.links.on_message(member, message)
         elif not self.map.is_redundant(member, message):
             self.map.on_message(member, message)
 
@@ -51,6 +58,9 @@ class Member:
 
     def _tick_search(self) -> None:
         self.search.tick()
+
+    def _tick_links(self) -> None:
+        self.links.tick()
 
     def _every(self, seconds: float, action: Callable[[], None]) -> None:
         self._world.every(seconds, lambda: None if self.is_lost else action())
@@ -107,6 +117,9 @@ class Drone(Member):
             newest, None, lambda size, stamp: self._camera, self._world.now
         )
         self.map.recorder.add_sightings(sightings, self._world.now)
+
+    def _tick_links(self) -> None:
+        self.links.tick(self.own.position if self._is_flying else None)
 
     def _tick_search(self) -> None:
         self.own.update(lambda size, stamp: self._camera)

@@ -11,9 +11,10 @@ from edge_perception.tools.missions.detectors import SimulatedDetector
 from edge_perception.tools.missions.flight import Flight
 from edge_perception.tools.missions.members import Drone, Member
 from edge_perception.tools.missions.radio import Radio
+from edge_perception.tools.missions.ridges import Ridges
 from edge_perception.tools.missions.scenario import Settings
 from edge_perception.tools.missions.scene import Scene
-from edge_perception.tools.missions.scoring import Truth
+from edge_perception.tools.missions.scoring import Truth, score_shadows
 from edge_perception.tools.simulation.world import World
 
 _STEP_S, _DONE_AFTER_S, _SETTLE_S = 1.0, 3.0, 15.0
@@ -39,6 +40,10 @@ class Outcome(NamedTuple):
     position_error_m: float
     mean_kbit_s: float
     peak_kbit_s: float
+    shadows_mapped_percent: float
+    false_shadows_percent: float
+    drone_links_kbit_s: float
+    station_links_kbit_s: float
 
 
 class SimulatedMission:
@@ -50,6 +55,7 @@ class SimulatedMission:
         self.world, self.truth = World(seed), Truth(scene, settings.world.camera)
         self._scene, self._settings = scene, settings.world
         self._radio = radio = Radio(self.world, settings.world, seed)
+        radio.ridges = Ridges.drawn(scene, settings.world.ridges, seed)
         self.station = Member("station", self.world, radio, scene.launch_corner)
         self.station.search.give_area(scene.area)
         self.drones = []
@@ -110,4 +116,7 @@ class SimulatedMission:
             findings.false_targets / hectares,
             findings.position_error_m,
             *self._radio.search_kbit_s(),
+            *score_shadows(self.station.links.map, self._scene, self._radio),
+            float(np.mean([self._radio.link_kbit_s(drone) for drone in self.drones])),
+            self._radio.link_kbit_s(self.station),
         )

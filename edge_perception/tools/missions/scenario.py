@@ -37,6 +37,9 @@ class WorldSettings:
         Number(0, 0.9), 0.05, "Of the time, for which a member's radio is out, 5 s at a time."
     )
     radio_range_m: float = parameter(Number(1, 100_000), 1500.0, "Beyond it, no packet arrives.")
+    ridges: int = parameter(
+        Number(0, 20, whole=True), 0, "Each stops every packet whose straight path crosses it."
+    )
     camera_width: int = parameter(Number(160, 4096, whole=True), 640, "The height is 3/4 of it.")
     camera_fov_deg: float = parameter(Number(10, 120), 70.0, "Across. It looks straight down.")
     fps: float = parameter(Number(3, 10), 10.0, "Frames a second. The map reads ten at most.")

@@ -10,7 +10,10 @@ from edge_perception.imaging.boxes import greedy_matches
 from edge_perception.imaging.camera import CameraCalibration
 from edge_perception.imaging.detections import Detections
 from edge_perception.mapping.fusion import Target
+from edge_perception.mapping.link_quality import cells
+from edge_perception.mapping.link_quality.link_map import LinkMap
 from edge_perception.tools.missions.flight import TruePose
+from edge_perception.tools.missions.radio import Radio
 from edge_perception.tools.missions.scene import MIN_APART_M, Scene, points_in
 
 _PROBES = 4000  # points of the area, at which the true coverage is measured
@@ -66,3 +69,20 @@ class Truth:
             int((~is_near.any(axis=0) & lasting).sum()),
             float(np.median(errors)) if errors else math.nan,
         )
+
+
+def score_shadows(link_map: LinkMap, scene: Scene, radio: Radio) -> tuple[float, float]:
+    """Returns, in percent, the true shadow that is mapped as poor, and the rest as shadow."""
+    points = points_in(scene.area, _PROBES, np.random.default_rng(0))
+    places = zip(*scene.area.plane.to_degrees(*points.T), strict=True)
+    by_point = [[cells.cell_at(place, m) for m in cells.BAND_FLOORS_M] for place in places]
+    is_poor = np.isin(by_point, list(link_map.poor)).any(axis=1)
+    shadows = [cell for cell, reception in link_map.poor.items() if reception.is_shadow]
+    is_shadow = np.isin(by_point, shadows).any(axis=1)
+    is_reached = radio.reaches(scene.launch_corner, points)
+    mapped, false = is_poor[~is_reached], is_shadow[is_reached]
+    return _percent(mapped), _percent(false)
+
+
+def _percent(flags: np.ndarray) -> float:
+    return 100 * float(flags.mean()) if len(flags) else math.nan

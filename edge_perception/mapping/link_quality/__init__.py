@@ -1,0 +1,1 @@
+"""Where the stations can be heard, and how quickly they answer there."""
