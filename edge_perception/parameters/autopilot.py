@@ -11,7 +11,7 @@ class BatterySettings:
     battery_id: str = parameter(
         Text(),
         "",
-        "Which of several batteries flies the drone. By default the one with the lowest number.",
+        "Which of several batteries powers the motors. By default the lowest-numbered.",
     )
 
 
@@ -20,13 +20,14 @@ class AutopilotSettings:
     autopilot: str = parameter(
         Choice("topics", "px4", "ardupilot", "mavlink"),
         "topics",
-        "What gives the pose, fix and battery: the topics of those names, PX4's or ArduPilot's own "
-        "DDS topics, or `mavlink_url`.",
+        "The source of pose, fix and battery: topics of those names, PX4's or ArduPilot's DDS "
+        "topics, or `mavlink_url`.",
     )
     autopilot_prefix: str = parameter(
         Text(),
         "",
-        "Where its own topics are. By default `fmu/out` or `ap`, in the drone's namespace.",
+        "The prefix of the autopilot's topics. By default `fmu/out` or `ap`, in the drone's "
+        "namespace.",
     )
     mavlink_url: str = parameter(
         Text(),
@@ -35,10 +36,12 @@ class AutopilotSettings:
         "`autopilot` is `mavlink`, it gives only gimbals and zoom.",
     )
     mavlink_system_id: int = parameter(
-        Number(0, 255, whole=True), 0, "This drone's, on a link with several. 0 takes the only one."
+        Number(0, 255, whole=True),
+        0,
+        "The autopilot's id, on a link with several. 0 takes the only one.",
     )
     range_max_m: float | None = parameter(
         Number(0, 10_000, or_auto=True),
         "auto",
-        "The farthest that the rangefinder measures; `auto` is what it states. 0 turns it off.",
+        "The rangefinder's maximum range. `auto` is what it reports, and 0 turns it off.",
     )

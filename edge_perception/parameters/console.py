@@ -21,7 +21,7 @@ class PageSettings:
     page_token_file: str = parameter(
         Text(),
         "",
-        "Holds the token that changes need, and is made if it is missing. By default it is in "
+        "The file with the token that authorises changes. It is created if missing, by default in "
         "the data folder.",
     )
     page_certificate: str = parameter(

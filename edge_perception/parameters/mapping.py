@@ -17,8 +17,8 @@ class MountSettings:
     camera_tf: str = parameter(
         Choice("auto", "none", "mount", "pose"),
         "auto",
-        "What TF gives, by the pictures' `frame_id`. `auto` is the mount, if TF has it and "
-        "neither an angle nor `gimbal` is set.",
+        "What to take from TF. `auto` takes the mount, if TF has it and neither an angle nor "
+        "`gimbal` is set.",
     )
 
     @property
@@ -29,8 +29,8 @@ class MountSettings:
 @dataclass(frozen=True)
 class LocationSettings:
     camera_x: float = parameter(_OFFSET, 0.0, "Metres forward of the body's origin.")
-    camera_y: float = parameter(_OFFSET, 0.0, "Metres to its left.")
-    camera_z: float = parameter(_OFFSET, 0.0, "Metres above it.")
+    camera_y: float = parameter(_OFFSET, 0.0, "Metres left of the body's origin.")
+    camera_z: float = parameter(_OFFSET, 0.0, "Metres above the body's origin.")
     camera_time_offset_ms: float = parameter(
         Number(-5000, 5000), 0.0, "Added to a frame's stamp, to give the time of its exposure."
     )
@@ -38,11 +38,13 @@ class LocationSettings:
         Choice("none", "body", "enu", "heading", "mavlink"),
         "none",
         "What `gimbal_orientation` is relative to, or `mavlink` for a gimbal that reports through "
-        "the autopilot. It then replaces the mounting's angles.",
+        "the autopilot. It replaces the camera's angles.",
     )
-    mavlink_gimbal_id: int = parameter(_MAVLINK_ID, 0, "Which gimbal. 0 is the only one.")
+    mavlink_gimbal_id: int = parameter(_MAVLINK_ID, 0, "The gimbal's id. 0 takes the only one.")
     base_frame: str = parameter(Text(), "base_link", "The body's frame in TF.")
-    map_frame: str = parameter(Text(), "map", "TF's east, north and up, for `camera_tf:=pose`.")
+    map_frame: str = parameter(
+        Text(), "map", "The east-north-up frame in TF, for `camera_tf:=pose`."
+    )
     camera_info_url: str = parameter(
         Text(),
         "",
@@ -54,31 +56,38 @@ class LocationSettings:
     zoom: str = parameter(
         Choice("auto", "none", "mavlink"),
         "auto",
-        "Follow the field of view that a MAVLink camera reports. `auto` does where the report "
-        "must be this camera's.",
+        "Follow the field of view that a MAVLink camera reports. `auto` does so if the report can "
+        "only be this camera's.",
     )
-    mavlink_camera_id: int = parameter(_MAVLINK_ID, 0, "Whose field of view. 0 is the only one.")
+    mavlink_camera_id: int = parameter(
+        _MAVLINK_ID, 0, "The id of the camera that reports its zoom. 0 takes the only one."
+    )
     ground_z: float = parameter(
         Number(-10_000, 10_000), 0.0, "The ground's height in the frame of `pose`.", live=True
     )
     max_pose_age_ms: float = parameter(
         Number(1, 10_000),
         500.0,
-        "How far from a frame a pose may be. A fix may be four times that.",
+        "The longest time between a frame and its pose. A fix may be four times as old.",
     )
     position_error_m: float | None = parameter(
         Number(0, 1000, or_auto=True),
         "auto",
-        "One standard deviation, like the next three. `auto` is the fix's own, or else 2.5.",
+        "The position's standard deviation. `auto` is what the fix reports, or else 2.5.",
     )
-    attitude_error_deg: float = parameter(Number(0, 45), 1.0, "Of the camera, about each axis.")
-    height_error_m: float = parameter(Number(0, 1000), 1.0, "Above the ground where people stand.")
-    time_error_ms: float = parameter(Number(0, 5000), 50.0, "Between frames and poses.")
+    attitude_error_deg: float = parameter(
+        Number(0, 45), 1.0, "The standard deviation of the camera's attitude, about each axis."
+    )
+    height_error_m: float = parameter(
+        Number(0, 1000), 1.0, "The standard deviation of the height above the ground."
+    )
+    time_error_ms: float = parameter(
+        Number(0, 5000), 50.0, "The standard deviation of the time between frames and poses."
+    )
     confirm_after_ms: float = parameter(
         Number(0, 60_000),
         600.0,
-        "Sightings at a place make a target once they add up to this long, and to three. Less is "
-        "only up for review.",
+        "A candidate becomes a target once it has been seen for this long, and in three frames.",
     )
     thumbnails: bool = parameter(
         Flag(),
@@ -97,8 +106,8 @@ class MapSettings:
     own_mission: str = parameter(
         Text(),
         "",
-        "A name. With it, the member starts a new mission of that name, and keeps it apart from "
-        "the swarm's and from its own next flight. For replays.",
+        "Start a new mission of this name, apart from the swarm's and from later flights. For "
+        "replays.",
     )
 
 
@@ -107,7 +116,7 @@ class AdvisorySettings:
     corridor_share: float = parameter(
         Number(0.05, 1),
         0.4,
-        "The middle part of the picture's width and height that is flown into.",
+        "The flight corridor, as a central share of the image's width and height.",
     )
     hold_within_s: float = parameter(Number(0.1, 60), 5.0, "The time to contact for `HOLD`.")
     avoid_within_s: float = parameter(Number(0.1, 60), 2.5, "The time to contact for `AVOID`.")

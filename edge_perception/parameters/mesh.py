@@ -10,15 +10,19 @@ from edge_perception.parameters.onboard import DetectorSettings, GovernorSetting
 @dataclass(frozen=True)
 class MeshSettings:
     drone_id: str = parameter(
-        Text(), "", "This member's name. By default it is the namespace, else the host name."
+        Text(),
+        "",
+        "This machine's name on the mesh. By default the namespace, or else the host name.",
     )
     mesh_domain_id: int | None = parameter(
         Number(0, 232, whole=True, or_auto=True),
         "auto",
-        "The DDS domain of all traffic between members. `auto` is the ROS domain.",
+        "The DDS domain of all traffic between drones and stations. `auto` is the ROS domain.",
     )
     mesh_peers: tuple[str, ...] = parameter(
-        Names("host names or IPv4 addresses"), "", "Other members, for a radio without multicast."
+        Names("host names or IPv4 addresses"),
+        "",
+        "The other drones and stations, for a radio without multicast.",
     )
     mesh_interface: str = parameter(
         Text(), "", "The radio's interface, or its IPv4 address. By default all are used."
@@ -46,8 +50,8 @@ class SelectorSettings:
     offload_mode: str = parameter(
         Choice("auto", "never", "always"),
         "auto",
-        "`never` sends no frame off the drone. `always` takes another member's server whenever "
-        "one can answer in time, and sends every frame as readily as an uncertain one.",
+        "`never` sends no frame off the drone. `always` uses a remote server whenever one can "
+        "answer in time, and treats every frame as uncertain.",
         live=True,
     )
     offload_rate_hz: float = parameter(
@@ -56,7 +60,7 @@ class SelectorSettings:
     offload_sure_rate_hz: float = parameter(
         Number(0.01, 100),
         2.0,
-        "How often a keyframe goes although no onboard detection is uncertain.",
+        "The keyframe rate while no onboard detection is uncertain.",
         live=True,
     )
     offload_deadline_ms: float = parameter(
@@ -65,31 +69,34 @@ class SelectorSettings:
     offload_payload: str = parameter(
         Choice("pictures", "features"),
         "pictures",
-        "`features` sends what the first stage of `full_model` makes of a picture.",
+        "`features` is experimental: it sends the output of `full_model`'s first stage, which is "
+        "slower and larger than JPEG.",
     )
     serve: str = parameter(
         Choice("nobody", "self", "peers"),
         "nobody",
-        "For whom this drone runs `full_model`. `peers` includes itself, and it goes first.",
+        "Whose keyframes this drone runs `full_model` on. With `peers`, its own go first.",
     )
 
 
 @dataclass(frozen=True)
 class ServerSettings:
     full_model: str = parameter(
-        Text(), "detr-resnet-50", "What is served: a bundle's folder, an ONNX file or a known name."
+        Text(),
+        "detr-resnet-50",
+        "The model to serve: a bundle's folder, an ONNX file or a built-in model's name.",
     )
     full_model_quality: float | None = parameter(
         Number(0, 100, or_auto=True),
         "auto",
-        "Drones prefer a higher one. `auto` goes by the model's size.",
+        "Drones prefer servers with a higher value. `auto` estimates it from the model's size.",
     )
     class_aliases: tuple[tuple[str, str], ...] = parameter_of(DetectorSettings, "class_aliases")
     backend: str = parameter_of(DetectorSettings, "backend")
     precision: str = parameter_of(DetectorSettings, "precision")
     inference_threads: int | None = parameter_of(DetectorSettings, "inference_threads")
     max_batch: int = parameter(
-        Number(1, 64, whole=True), 8, "The most pictures that TensorRT runs at once."
+        Number(1, 64, whole=True), 8, "The largest batch of images that TensorRT runs."
     )
     background_cpu_affinity: frozenset[int] = parameter(Cpus(), "all", "CPUs for `full_model`.")
 
@@ -99,7 +106,7 @@ class StationSettings:
     second_opinion: str = parameter(
         Text(),
         "auto",
-        "The classifier for candidates' pictures: `auto` for the shipped one, a head's file, "
+        "The classifier for candidates' pictures: `auto` for the shipped one, a head's JSON file, "
         "or `none`.",
     )
     ray_address: str = parameter(
@@ -111,8 +118,10 @@ class StationSettings:
         "`auto` is one for each GPU or, without any, for each `inference_threads` CPUs (2).",
     )
     harvest_folder: str = parameter(
-        Text(), "", "Where to keep pictures on which a drone's model and `full_model` disagree."
+        Text(),
+        "",
+        "Where to keep hard examples: images on which a drone's model and `full_model` disagree.",
     )
     harvest_quota_mb: float = parameter(
-        Number(0.1, 1e6), 1000.0, "Beyond this, the oldest of those are deleted."
+        Number(0.1, 1e6), 1000.0, "Beyond this size, the oldest hard examples are deleted."
     )

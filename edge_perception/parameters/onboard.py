@@ -21,13 +21,13 @@ class CameraSettings:
     image_transport: str = parameter(
         Choice("raw", "compressed", "ffmpeg", "foxglove"),
         "raw",
-        "Subscribe to `image_raw`, or to the topic of this name under it.",
+        "`raw` subscribes to `image_raw`, and the others to `image_raw/TRANSPORT`.",
     )
     camera_rotation_deg: int = parameter(
         QuarterTurn(),
         0,
-        "The clockwise rotation that makes the picture upright for the model. "
-        "Boxes stay in the pixels of the frame as it was published.",
+        "The clockwise rotation that makes the image upright for the model. Boxes stay in the "
+        "pixels of the unrotated frame.",
     )
     source: str = parameter(
         Text(), "", "An image, folder, video, camera or bag to read instead of subscribing."
@@ -35,14 +35,14 @@ class CameraSettings:
     source_topic: str = parameter(Text(), "", "The image topic, for a bag that has several.")
     source_loop: bool = parameter(Flag(), False, "Start `source` again when it ends.")
     frame_id: str = parameter(
-        Text(), "camera", "For frames from `source`. A bag's frames keep their own."
+        Text(), "camera", "The `frame_id` of frames from `source`. A bag's frames keep their own."
     )
 
 
 @dataclass(frozen=True)
 class DetectorSettings:
     model: str = parameter(
-        Text(), "person-aerial", "A bundle's folder, an ONNX file, or a known name."
+        Text(), "person-aerial", "A bundle's folder, an ONNX file, or a built-in model's name."
     )
     backend: str = parameter(
         Choice("auto", "tensorrt", "openvino", "onnxruntime"),
@@ -68,25 +68,25 @@ class DetectorSettings:
         live=True,
     )
     deadline_ms: float = parameter(
-        Number(1, 60_000), 30.0, "The time from a frame's arrival to its answer.", live=True
+        Number(1, 60_000), 30.0, "The time allowed from a frame's arrival to its answer.", live=True
     )
     max_result_age_ms: float = parameter(
         Number(1, 60_000),
         1000.0,
-        "Once the newest frame that the model has seen is older, `fallback_model` answers, or else "
-        "no detections are published.",
+        "If the model's newest result is older than this, `fallback_model` answers, or nothing is "
+        "published.",
         live=True,
     )
     fallback_model: str = parameter(
         Text(),
         "auto",
-        "What stands in while `model` is too slow, or `none`. `auto` is person-aerial, but `none` "
-        "if you have set `max_result_age_ms`.",
+        "The model that answers while `model` is too slow, or `none`. `auto` is person-aerial, or "
+        "`none` if you set `max_result_age_ms`.",
     )
     final_exit_rate_hz: float = parameter(
         Number(0.1, 1000),
         4.0,
-        "A model with early exits runs to its end at least this often.",
+        "A model with an early exit runs its final stage at least this often.",
         live=True,
     )
     tracked_share: float = parameter(
@@ -96,13 +96,13 @@ class DetectorSettings:
         live=True,
     )
     tiles: bool = parameter(
-        Flag(), False, "Look at a large frame in overlapping tiles, to find small objects."
+        Flag(), False, "Split a large frame into overlapping tiles, to find small objects."
     )
     tile_scale: float = parameter(
         Number(0.25, 16), 1.0, "A tile's size, as a multiple of the model's input."
     )
     tile_overlap: float = parameter(
-        Number(0.05, 0.5), 0.2, "The least that neighbouring tiles share, of a tile's shorter side."
+        Number(0.05, 0.5), 0.2, "The minimum overlap of tiles, as a share of their shorter side."
     )
     tile_batch: int = parameter(
         Number(1, 64, whole=True), 4, "How many tiles TensorRT runs at once, if the model can."
@@ -124,8 +124,8 @@ class DetectorSettings:
     key_file: str = parameter(
         Text(),
         "",
-        "This member's file from `edge-perception keys`. With it, only the fleet is let in, and "
-        "only its signed bundles are loaded.",
+        "This machine's file from `edge-perception keys`. It restricts the mesh to the fleet, and "
+        "models to signed ones.",
     )
 
 
@@ -141,23 +141,33 @@ class GovernorSettings:
     governor: bool = parameter(
         Flag(),
         True,
-        "Reduce accuracy, within the next three bounds, under load, heat or low battery.",
+        "Reduce accuracy under CPU load, heat or a low battery.",
     )
     min_doubt_share: float = parameter(
-        Number(0, 1), 0.5, "How much of the early exit's uncertain range is always kept.", live=True
+        Number(0, 1),
+        0.5,
+        "The share of the early exit's uncertain range that the governor must keep.",
+        live=True,
     )
     max_tracked_share: float = parameter(
-        Number(0, 0.95), 0.75, "The highest that `tracked_share` is raised to.", live=True
+        Number(0, 0.95), 0.75, "The highest `tracked_share` that the governor may set.", live=True
     )
     min_input_scale: float = parameter(
-        Number(0.25, 1), 1.0, "How far the model's input may shrink. Small people are then lost."
+        Number(0.25, 1),
+        1.0,
+        "How far the governor may shrink the model's input, which loses small people.",
     )
     hot_celsius: float = parameter(
-        Number(0, 200), 85.0, "From here on, accuracy drops by one level every 5 s.", live=True
+        Number(0, 200),
+        85.0,
+        "Above this temperature, accuracy drops by one level every 5 s.",
+        live=True,
     )
     low_battery: float = parameter(
         Number(0, 1), 0.2, "Below this charge, `max_tracked_share` applies.", live=True
     )
     temperature_files: str = parameter(
-        Text(), THERMAL_ZONES, "A pattern of files in millidegrees, of which the hottest counts."
+        Text(),
+        THERMAL_ZONES,
+        "A glob of files with temperatures in millidegrees. The hottest counts.",
     )

@@ -24,22 +24,30 @@ class PlannerSettings:
     person_pixels: float | None = parameter(
         Number(4, 400, or_auto=True),
         "auto",
-        "A person's length in the model's input, which sets the height. `auto` is the least at "
-        "which the model has 90% of its best recall.",
+        "The wanted length of a person in the model's input, which sets the flight height. `auto` "
+        "is the smallest with 90% of the model's best recall.",
         live=True,
     )
     min_height_m: float = parameter(
-        _HEIGHT, 15.0, "No goal is lower above the ground, even for a closer look.", live=True
+        _HEIGHT,
+        15.0,
+        "A goal's minimum height above the ground, also for a closer look.",
+        live=True,
     )
-    max_height_m: float = parameter(_HEIGHT, 120.0, "No goal is higher.", live=True)
+    max_height_m: float = parameter(
+        _HEIGHT, 120.0, "A goal's maximum height above the ground.", live=True
+    )
     lane_overlap: float = parameter(
         Number(0, 0.9),
         0.2,
-        "The share of the camera's strip that the next lane repeats.",
+        "The overlap of neighbouring lanes, as a share of the camera's swath.",
         live=True,
     )
     return_battery: float = parameter(
-        Number(0, 1), 0.25, "Below this charge, a drone leaves its ground to the others.", live=True
+        Number(0, 1),
+        0.25,
+        "Below this charge, a drone leaves its part of the area to the others.",
+        live=True,
     )
     closer_look_rank: float = parameter(
         Number(0, 1),

@@ -17,5 +17,5 @@ class TerrainSettings:
     terrain_error_m: float | None = parameter(
         Number(0, 1000, or_auto=True),
         "auto",
-        "One standard deviation of its heights. `auto` is a tenth of a pixel's width.",
+        "The standard deviation of the terrain's heights. `auto` is a tenth of a pixel's width.",
     )
