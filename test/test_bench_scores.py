@@ -1,3 +1,4 @@
+import json
 import math
 import runpy
 import shutil
@@ -86,6 +87,16 @@ def test_the_cameras_encodings_keep_the_picture(footage, encoding):
 )
 def test_mistakes_are_explained(words, why):
     assert why in run("bench", *words, status=1).stderr
+
+
+def test_a_retired_study_runs_its_successor(footage, tmp_path):
+    for module in ("matplotlib", "motmetrics", "pycocotools"):
+        pytest.importorskip(module)
+    cv2.imwrite(str(tmp_path / "frame.png"), footage[0])
+    done = run("bench", "features", "--source", tmp_path / "frame.png", cwd=tmp_path)
+    assert "running pictures in its place" in done.stderr
+    [rows] = json.loads((tmp_path / "bench.json").read_text())["tables"].values()
+    assert [row["what"] for row in rows] == ["keyframes", "pictures"]
 
 
 def test_the_replay_example_passes_until_the_results_change(footage, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from edge_perception.parameters.onboard import CameraSettings
 from edge_perception.parameters.owners import OWNERS
 from edge_perception.system.files import may_replace
 from edge_perception.system.terminal import say, warn
-from edge_perception.tools.bench.studies import STUDIES
+from edge_perception.tools.bench.studies import REPLACED, STUDIES
 
 STUDIES_HELP = "\n\n".join(f"{name}: {study.summary}" for name, study in STUDIES.items())
 _ENCODINGS = Choice("bgr8", "yuyv", "nv12")
@@ -25,7 +25,7 @@ _REQUIRED = "matplotlib", "motmetrics", "pycocotools"
 def bench(
     studies: Annotated[
         list[str] | None,
-        typer.Argument(help="Those below. By default latency, rate and, with labels, ablation."),
+        typer.Argument(help="Those below. By default latency and rate."),
     ] = None,
     source: Annotated[str, typer.Option(help="A video, folder or bag; else the sample clip.")] = "",
     labels: Annotated[Path | None, typer.Option(help="As for `model evaluate`.")] = None,
@@ -47,7 +47,9 @@ def bench(
     seconds: Annotated[
         int | None, typer.Option(min=1, help="Of a soak, rate, load or leg.")
     ] = None,
-    also: Annotated[list[str] | None, typer.Option(help="Another model for the ablation.")] = None,
+    also: Annotated[
+        list[str] | None, typer.Option(help="Another model to compare, in latency.")
+    ] = None,
     clutter: Annotated[str, typer.Option(help="Photos without people: tiles, flyover.")] = "",
     clients: Annotated[int, typer.Option(min=1, max=100, help="For the station study.")] = 20,
     unicast: Annotated[bool, typer.Option("--unicast", help="Peers use mesh_peers.")] = False,
@@ -55,8 +57,7 @@ def bench(
     json: Annotated[Path, typer.Option(help="The report's numbers.")] = Path("bench.json"),
 ) -> None:
     """Measure latency and accuracy on this machine, with your footage. Nothing leaves it."""
-    default = ["latency", "rate", "ablation"] if labels else ["latency", "rate"]
-    chosen = _checked_studies(studies or default, bool(labels))
+    chosen = _checked_studies(studies or ["latency", "rate"], bool(labels))
     if missing := [name for name in _REQUIRED if not find_spec(name)]:
         raise UserError(f"bench needs {', '.join(missing)}: pip install {' '.join(missing)}")
     from edge_perception.recordings.sources import open_recording
@@ -97,6 +98,9 @@ def bench(
 
 
 def _checked_studies(names: list[str], has_labels: bool) -> list[str]:
+    for name in sorted(REPLACED.keys() & names):
+        say(f"the {name} study is retired: running {REPLACED[name]} in its place")
+    names = [REPLACED.get(name, name) for name in names]
     for name in names:
         if (study := STUDIES.get(name)) is None:
             known = ", ".join(STUDIES)

@@ -30,7 +30,7 @@ class Setup:
     seconds: float | None = None
     clients: int = 20
     unicast: bool = False
-    extra_models: tuple[str, ...] = ()  # for the ablation
+    extra_models: tuple[str, ...] = ()  # compared in the latency study
     clutter: Source | None = None
 
     @cached_property

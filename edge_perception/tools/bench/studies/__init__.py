@@ -17,7 +17,6 @@ STUDIES = {
     "latency": Study("the onboard process and two reference nodes, as a subscriber sees them"),
     "rate": Study("the highest frame rate that each of them sustains"),
     "cameras": Study("a colour and a thermal camera at once, on one model"),
-    "ablation": Study("what each technique gains, from DETR in FP32 on", needs_labels=True),
     "governor": Study("latency with busy processes on the detector's core"),
     "soak": Study("memory, while the camera, a station and peers come and go"),
     "people": Study("each exit's accuracy, picture by picture", False, needs_labels=True),
@@ -26,7 +25,6 @@ STUDIES = {
     "engines": Study("the model on each backend and precision", False),
     "tiles": Study("how much accuracy survives in a 4K frame", False, needs_labels=True),
     "flyover": Study("tiles on a 4K camera that moves at 10 m/s", uses_footage=False),
-    "features": Study("a keyframe as JPEG and as features", False),
     "pictures": Study("the bytes of candidates' pictures, against keyframes", False),
     "map": Study("positions and counts, on the sample clip", False, needs_labels=True),
     "offload": Study("accuracy over good and bad links", needs_labels=True, needs_root=True),
@@ -34,3 +32,6 @@ STUDIES = {
     "peers": Study("traffic and CPU among 19 peers", needs_root=True),
     "rollout": Study("a new model along a lossy chain of five drones", needs_root=True),
 }
+
+# Released names of studies that are gone, and the study that each now runs.
+REPLACED = {"ablation": "latency", "features": "pictures"}
