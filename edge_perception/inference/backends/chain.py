@@ -8,7 +8,7 @@ import numpy as np
 from edge_perception.imaging.buffers import scratch
 from edge_perception.inference.bundle import Bundle
 
-_CACHE_VERSION = 2  # increase it when a backend compiles differently, to remake cached models
+_CACHE_VERSION = 3  # increase it when a backend compiles differently, to remake cached models
 
 
 class Session(Protocol):

@@ -73,6 +73,8 @@ def _read(path: Path) -> ov.Model:
     changed = qdq.shift_to_unsigned(graph)
     # It would copy a picture three times to dequantise it, but folds the arithmetic away.
     changed |= qdq.expand_input_dequantise(graph)
+    # Its pooling stores a part of a vector with an instruction that is very slow on AMD's CPUs.
+    changed |= qdq.replace_identity_pools(graph)
     if int8_sums_overflow():
         changed |= qdq.narrow_weights(graph)
     return _core().read_model(graph.SerializeToString() if changed else path)

@@ -23,6 +23,7 @@ _WEIGHT_LEVELS = {"int8": 127, "uint8": 63}
 _MAX_SAFE_WEIGHT = 64  # the largest weight that can't overflow
 _MIN_SCALE = 1e-6  # keeps a dead channel's bias within 32 bits
 _INT32_LIMIT = 2**31 - 1
+_VECTOR_BYTES = 32  # of AVX2
 
 
 def layers_of(model: onnx.ModelProto) -> list[str]:
@@ -139,6 +140,35 @@ def expand_input_dequantise(model: onnx.ModelProto) -> bool:
     if changed := len(new.nodes) > len(graph.node):
         new.replace_nodes_of(graph)
     return changed
+
+
+def replace_identity_pools(model: onnx.ModelProto) -> bool:
+    """Turns each quantised 1x1 MaxPool, which only copies, into a depthwise Conv that does so.
+
+    Only a pool whose channels don't fill whole vectors is replaced. False if there is none.
+    """
+    graph, new = model.graph, NodeBuilder("copy/")
+    dequantised = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    pools = {n.output[0] for n in graph.node if _is_identity_pool(n) and n.input[0] in dequantised}
+    tensors = onnx.shape_inference.infer_shapes(model).graph.value_info if pools else ()
+    shapes = {each.name: each.type.tensor_type.shape.dim for each in tensors if each.name in pools}
+    channels = {name: shape[1].dim_value for name, shape in shapes.items() if shape}
+    for node in graph.node:
+        if (count := channels.get(node.output[0], 0)) % _VECTOR_BYTES:
+            ones = new.constant(np.ones((count, 1, 1, 1)), np.int8)
+            kernel = new.op("DequantizeLinear", ones, new.constant(1), new.constant(0, np.int8))
+            new.op("Conv", node.input[0], kernel, name=node.output[0], group=count)
+        else:
+            new.keep(node)
+    if new.constants:
+        new.replace_nodes_of(graph)
+    return bool(new.constants)
+
+
+def _is_identity_pool(node: onnx.NodeProto) -> bool:
+    attributes = {each.name: list(each.ints) for each in node.attribute}
+    is_pool = node.op_type == "MaxPool" and len(node.output) == 1
+    return is_pool and attributes == {"kernel_shape": [1, 1]}
 
 
 class QdqBuilder(NodeBuilder):
