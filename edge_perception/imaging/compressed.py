@@ -46,12 +46,19 @@ class Jpeg(Picture):
             raise BadFrameError("the JPEG data is cut off")
         self._data = data
         self._full_size: Picture | None = None
+        self._decoded: Picture | None = None  # by `decode`
+
+    def decode(self, longer_side: int) -> None:
+        ratio = max(self.width, self.height) / longer_side
+        self._decoded = self._decode_reduced(cv2.IMREAD_COLOR, ratio)
+        if ratio < 2:
+            self._full_size = self._decoded
 
     def gray(self, out: np.ndarray) -> np.ndarray:
-        return self._decode_reduced(cv2.IMREAD_GRAYSCALE, out).gray(out)
+        return self._large_enough(cv2.IMREAD_GRAYSCALE, out).gray(out)
 
     def bgr(self, out: np.ndarray) -> np.ndarray:
-        return self._decode_reduced(cv2.IMREAD_COLOR, out).bgr(out)
+        return self._large_enough(cv2.IMREAD_COLOR, out).bgr(out)
 
     def crop(self, left: int, top: int, right: int, bottom: int) -> Picture:
         if self._full_size is None:
@@ -59,9 +66,14 @@ class Jpeg(Picture):
             self._full_size = Interleaved(_imdecode(self._data, flags))
         return self._full_size.crop(left, top, right, bottom)
 
-    def _decode_reduced(self, flags: int, out: np.ndarray) -> Picture:
-        max_ratio = max(1, min(self.width / out.shape[1], self.height / out.shape[0]))
-        reduction = next(bit for ratio, bit in _REDUCTIONS.items() if ratio <= max_ratio)
+    def _large_enough(self, flags: int, out: np.ndarray) -> Picture:
+        height, width = min(out.shape[0], self.height), min(out.shape[1], self.width)
+        if (decoded := self._decoded) and decoded.width >= width and decoded.height >= height:
+            return decoded
+        return self._decode_reduced(flags, min(self.width / width, self.height / height))
+
+    def _decode_reduced(self, flags: int, max_ratio: float) -> Picture:
+        reduction = next(bit for ratio, bit in _REDUCTIONS.items() if ratio <= max(1, max_ratio))
         return Interleaved(_imdecode(self._data, flags | reduction | cv2.IMREAD_IGNORE_ORIENTATION))
 
 

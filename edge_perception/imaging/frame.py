@@ -11,6 +11,7 @@ from edge_perception.errors import BadFrameError
 from edge_perception.imaging.pictures import Picture
 
 THUMBNAIL_PIXELS = 320 * 240
+_USUAL_INPUT_SIDE = 640  # of a model; for a larger one, a JPEG is decoded again
 
 
 class Header(NamedTuple):
@@ -40,6 +41,8 @@ class Frame:
         """Builds a frame. Raises BadFrameError if its picture can't be decoded."""
         frame = cls(picture, header, rotation_deg, thumbnail_pixels)
         if picture.compressed:
+            if thumbnail_pixels <= THUMBNAIL_PIXELS:  # tiles need it all, which takes too long here
+                picture.decode(_USUAL_INPUT_SIDE)
             _ = frame.thumbnail
         return frame
 

@@ -30,6 +30,9 @@ class Picture(ABC):
     def crop(self, left: int, top: int, right: int, bottom: int) -> "Picture":
         """Returns a view of a part. Its corners must lie on even pixels."""
 
+    def decode(self, longer_side: int) -> None:  # noqa: B027 (most have nothing to decode)
+        """Decodes a compressed image once, for all conversions up to that size."""
+
     def full_bgr(self) -> np.ndarray:
         return self.bgr(np.empty((self.height, self.width, 3), np.uint8))
 
