@@ -33,17 +33,24 @@ class Postprocessor:
         candidates = DECODERS[exit_spec.decoder](layout[:2], floor, *tensors)
         return self.in_frame(self.ranked(candidates, exit_spec), layout, frame, floor)
 
-    def ranked(self, candidates: Candidates, exit_spec: Exit) -> Candidates:
-        """Suppresses overlapping boxes, and puts the best first. NaN raises FloatingPointError."""
+    def check(self, candidates: Candidates) -> None:
+        """Raises FloatingPointError for NaN, and UserError for classes that have no label."""
         boxes, scores, classes, count = candidates
         if count not in (None, len(self._labels)):
             raise self._wrong_labels(f"scores {count} classes")
         if not len(scores):
-            return candidates
+            return
         if not math.isfinite(np.add.reduce(scores) + np.add.reduce(boxes, None)):
             raise FloatingPointError
         if count is None and classes.max() >= len(self._labels):
             raise self._wrong_labels(f"found class number {classes.max()}")
+
+    def ranked(self, candidates: Candidates, exit_spec: Exit) -> Candidates:
+        """Suppresses overlapping boxes, and puts the best first. NaN raises FloatingPointError."""
+        self.check(candidates)
+        boxes, scores, classes, count = candidates
+        if not len(scores):
+            return candidates
         if exit_spec.nms_iou is None:
             rows = (-scores).argsort(kind="stable")
         else:

@@ -1,9 +1,11 @@
 """Runs a bundle's stages one after another, with a result at each exit."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,23 @@ from edge_perception.inference.windows import WindowRefiner
 _CANDIDATE_MARGIN = 0.75
 
 
+class RunTimes(NamedTuple):
+    """The seconds that a run has taken up to an exit."""
+
+    resize: float = 0.0  # making the model's input
+    model: float = 0.0  # the calls of its networks
+    decode: float = 0.0  # from their tensors to boxes
+
+
+def score_limits(
+    exit_spec: Exit, threshold: float | None, final: bool
+) -> tuple[float, tuple[float, float], float]:
+    """Returns the lowest score to report, the uncertain range, and the lowest score to decode."""
+    min_score = exit_spec.threshold if threshold is None else threshold
+    doubt = min(exit_spec.doubt[0], min_score), max(exit_spec.doubt[1], min_score)
+    return min_score, doubt, min_score if final else doubt[0] * _CANDIDATE_MARGIN
+
+
 @dataclass(frozen=True)
 class ExitResult:
     detections: Detections
@@ -32,6 +51,7 @@ class ExitResult:
     candidates: Detections  # the detections, and boxes down to a little below `doubt`
     doubt: tuple[float, float]  # the uncertain scores, at which the next stage may disagree
     next_work: int = 1  # units until the next exit, for the whole batch; it varies with windows
+    times: RunTimes = RunTimes()  # noqa: RUF009 (it is immutable)
 
     @property
     def has_uncertain_detections(self) -> bool:
@@ -116,28 +136,29 @@ class StagedRunner(Runner):
     def _exits(
         self, frames: Sequence[Frame], threshold: float | None, classes: Collection[str]
     ) -> Iterator[list[ExitResult]]:
-        (layout, pictures), post, refiner = (
-            self._pictures(frames),
-            self._postprocessor,
-            self._refiner,
-        )
+        post, refiner, stopwatch = self._postprocessor, self._refiner, _Stopwatch()
+        layout, pictures = self._pictures(frames)
+        stopwatch.add_to("resize")
         outputs_by_stage = self.network.run(pictures, self.background)
 
         def run_stage(exit_spec: Exit, floor: float) -> list[Candidates]:
             decode = partial(DECODERS[exit_spec.decoder], layout[:2], floor)
-            return [post.ranked(each, exit_spec) for each in map(decode, *next(outputs_by_stage))]
+            outputs = next(outputs_by_stage)
+            stopwatch.add_to("model")
+            ranked = [post.ranked(each, exit_spec) for each in map(decode, *outputs)]
+            stopwatch.add_to("decode")
+            return ranked
 
         ranked: list[Candidates] = []
         for depth, stage in enumerate(self.bundle.stages):
             exit_spec, final = stage.exit, depth == len(self.bundle.stages) - 1
-            min_score = exit_spec.threshold if threshold is None else threshold
-            doubt = min(exit_spec.doubt[0], min_score), max(exit_spec.doubt[1], min_score)
-            floor = min_score if final else doubt[0] * _CANDIDATE_MARGIN
+            min_score, doubt, floor = score_limits(exit_spec, threshold, final)
             if refiner and final:
                 if any(map(refiner.needs_final_stage, ranked)):
                     ranked = run_stage(exit_spec, min(floor, refiner.lowest_score))
                 refine = partial(refiner.refined, background=self.background)
                 ranked = [post.ranked(each, exit_spec) for each in map(refine, pictures, ranked)]
+                stopwatch.add_to("model")
             else:
                 ranked = run_stage(exit_spec, floor)
             work = sum(map(refiner.work, ranked)) if refiner and not final else 1
@@ -146,5 +167,19 @@ class StagedRunner(Runner):
                 found = post.in_frame(candidates, layout, frame, floor)
                 found = found.filtered(0, classes) if classes else found
                 reported = found if final else found.filtered(min_score)
-                results.append(ExitResult(reported, min_score, depth, final, found, doubt, work))
+                times = RunTimes(**stopwatch.add_to("decode"))
+                results.append(
+                    ExitResult(reported, min_score, depth, final, found, doubt, work, times)
+                )
             yield results
+
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self._seconds, self._since = dict.fromkeys(RunTimes._fields, 0.0), time.perf_counter()
+
+    def add_to(self, step: str) -> dict[str, float]:
+        """Adds the time since the last call to that step's, and returns all steps' totals."""
+        start, self._since = self._since, time.perf_counter()
+        self._seconds[step] += self._since - start
+        return self._seconds

@@ -89,6 +89,13 @@ class DetectorSettings:
         "A model with an early exit runs its final stage at least this often.",
         live=True,
     )
+    whole_frame_rate_hz: float = parameter(
+        Number(1, 1000),
+        8.0,
+        "On a CPU, such a model processes the whole frame at least this often, and only regions "
+        "of interest in between. Above the camera's rate, it processes every frame whole.",
+        live=True,
+    )
     tracked_share: float = parameter(
         Number(0, 0.95),
         0.0,

@@ -19,6 +19,7 @@ from edge_perception.perception.advisory import Advice, Advisor
 from edge_perception.perception.camera_monitor import CameraMonitor
 from edge_perception.perception.governor import Governor
 from edge_perception.perception.keyframe_requests import KeyframeRequests
+from edge_perception.perception.latency_stages import Milestones, stages_ms
 from edge_perception.perception.looks import LookCollector
 from edge_perception.perception.mesh_client import MeshChannel, MeshClient
 from edge_perception.perception.model_manager import ModelManager
@@ -112,19 +113,17 @@ class CameraPipeline:
     def process(self, received: ReceivedFrame) -> None:
         """Answers a frame. All that can wait comes after the detections have been published."""
         decoded = self._clock()
-        answer = self._answer(received)
+        silence = self._why_silent(received)
+        checked = self._clock()
+        answer = Answer.silent(silence) if silence else self._answer(received)
+        self.dropped = received.dropped
         answered = self._clock()
         if answer.detections is not None:
             self._outputs.publish_detections(received.frame.header, self._named(answer.detections))
         published = self._clock()
         os.sched_yield()  # lets the subscriber run before our bookkeeping
-        stages_ms = {
-            "receive": (decoded - received.at) * 1e3,
-            "track": answer.tracking * 1e3,
-            "model": (answered - decoded - answer.tracking) * 1e3,
-            "publish": (published - answered) * 1e3,
-        }
-        self._after_publishing(received, answer, stages_ms)
+        milestones = Milestones(received.at, decoded, checked, answered, published)
+        self._after_publishing(received, answer, stages_ms(milestones, answer))
 
     def advice(self) -> Advice:
         axis = rotation_from_angles(0, self._mount.camera_pitch_deg, self._mount.camera_yaw_deg)
@@ -153,17 +152,20 @@ class CameraPipeline:
     def _warn(self, message: str, about: str) -> None:
         self._log.warn(about_camera(self._name, message), about_camera(self._name, about))
 
-    def _answer(self, received: ReceivedFrame) -> Answer:
-        newly_dropped, self.dropped = received.dropped - self.dropped, received.dropped
+    def _why_silent(self, received: ReceivedFrame) -> str:
+        """Says why the model needn't or can't process the frame. Empty if it should."""
         if not self._is_answering:
-            return Answer.silent(self._pause_reason or "the model is loading")
+            return self._pause_reason or "the model is loading"
         try:
             blank = self._camera.why_blank(received.frame, received.at)
         except BadFrameError as error:
             blank = str(error)
         if blank:
             self._warn(f"no detections: {blank}", about="blank")
-            return Answer.silent(blank)
+        return blank
+
+    def _answer(self, received: ReceivedFrame) -> Answer:
+        newly_dropped = received.dropped - self.dropped
         if self._camera.tracks_are_stale or not received.is_continuous:
             self._model.fallbacks[self._number].reset()
         self._scheduler.effort = self._governor.effort

@@ -29,24 +29,27 @@ class EarlyExitGate:
 
     def resolve(self, early: ExitResult, tracked: Detections) -> ExitResult | None:
         """Returns the result without uncertainty, or None if the final exit is needed."""
+        resolved, is_complete = self.resolve_known(early, tracked)
+        return resolved if is_complete else None
+
+    def resolve_known(self, early: ExitResult, tracked: Detections) -> tuple[ExitResult, bool]:
+        """Returns the result without its new uncertain detections, and whether it had none."""
         candidates, (low, high) = early.candidates, early.doubt
         if not len(candidates):
-            return early
+            return early, True
         overlap, share = _overlaps(candidates, tracked)
         near = ((overlap >= _NEAR_IOU) | (share >= _CONTAINED_SHARE)).any(axis=1)
         uncertain = (candidates.scores >= low) & (candidates.scores < high) & ~near
         # Only for the few that it matters for: a crowd gives hundreds of faint candidates.
         rejected = uncertain | (candidates.scores >= high)
         rejected[rejected] = self._were_rejected(candidates[rejected])
-        if (uncertain & ~rejected).any():
-            return None
         # The best box on each track carries it on, however faint. Candidates come best first.
         on_track = overlap >= _SAME_IOU
         kept = (candidates.scores >= high) & ~rejected
         kept[on_track.argmax(axis=0)[on_track.any(axis=0)]] = True
         scores = np.maximum(candidates.scores, np.float32(early.threshold))
         found = Detections(candidates.boxes, scores, candidates.labels, candidates.track_ids)[kept]
-        return dataclasses.replace(early, detections=found)
+        return dataclasses.replace(early, detections=found), not (uncertain & ~rejected).any()
 
     def _were_rejected(self, candidates: Detections) -> np.ndarray:
         same_place = _overlaps(candidates, self._rejected)[0] >= _NEAR_IOU

@@ -8,6 +8,7 @@ from enum import Enum
 from edge_perception.imaging.detections import Detections
 from edge_perception.imaging.frame import Frame
 from edge_perception.imaging.tiling import ObservedTiles
+from edge_perception.inference.mosaic_runner import MosaicRunner
 from edge_perception.inference.runner import ExitResult, Runner
 from edge_perception.perception.early_exit_gate import EarlyExitGate
 from edge_perception.perception.effort import FULL_EFFORT, Effort
@@ -24,6 +25,10 @@ class ExitReason(Enum):
     DOUBT = "doubt"
     SCHEDULED = "scheduled"
     ONLY_EXIT = "only_exit"
+
+    @classmethod
+    def of_early_exit(cls, result: ExitResult) -> "ExitReason":
+        return cls.KNOWN if result.has_uncertain_detections else cls.SURE
 
     @classmethod
     def of_final_exit(cls, result: ExitResult, was_scheduled: bool) -> "ExitReason":
@@ -57,6 +62,7 @@ class InferenceResult:
     result: ExitResult
     reason: ExitReason
     tiles: ObservedTiles | None = None  # None without tiles
+    thread_span: tuple[float, float] | None = None  # when a model's thread began and ended it
 
 
 class ExitPolicy:
@@ -66,8 +72,9 @@ class ExitPolicy:
         self.runner, self.clock = runner, clock
         self.timer = StageTimer(runner, clock)
         self.smaller: dict[float, Runner] = {}  # the same model, by the scale of its input
+        self.mosaic: MosaicRunner | None = None  # only for the thread that answers frames
         self._last_final = -math.inf
-        self._gate = EarlyExitGate()
+        self.gate = EarlyExitGate()
         self._epoch = -1
 
     def warm_up(self) -> None:
@@ -75,13 +82,16 @@ class ExitPolicy:
         for _ in self.timer.timed(self.runner.batch_exits([self.runner.blank_frame()], None, ())):
             pass
 
+    def is_final_exit_due(self, job: InferenceJob) -> bool:
+        is_recent = 0 <= job.arrival - self._last_final < job.final_exit_interval
+        return job.effort.always_final or not is_recent
+
     def run(self, job: InferenceJob) -> Iterator[InferenceResult]:
         """Yields one result, or two if the final exit is due but too late for this frame."""
-        run_to_final = not 0 <= job.arrival - self._last_final < job.final_exit_interval
-        run_to_final |= job.effort.always_final
+        run_to_final = self.is_final_exit_due(job)
         if job.epoch != self._epoch:
             self._epoch = job.epoch
-            self._gate.reset()
+            self.gate.reset()
         due, early = job.due, None
         runner = self.smaller.get(job.effort.input_scale, self.runner)
         exits = runner.batch_exits([job.frame], job.threshold, job.classes)
@@ -90,12 +100,11 @@ class ExitPolicy:
                 self._last_final = job.arrival
                 yield InferenceResult(job, result, ExitReason.of_final_exit(result, run_to_final))
                 if early:
-                    self._gate.remember_rejected(early, result)
+                    self.gate.remember_rejected(early, result)
                 return
             early = result = result.with_narrower_doubt(job.effort.doubt_share)
-            if not run_to_final and (resolved := self._gate.resolve(result, job.tracked)):
-                reason = ExitReason.KNOWN if result.has_uncertain_detections else ExitReason.SURE
-                yield InferenceResult(job, resolved, reason)
+            if not run_to_final and (resolved := self.gate.resolve(result, job.tracked)):
+                yield InferenceResult(job, resolved, ExitReason.of_early_exit(result))
                 return
             if due is not None and self.clock() + self.timer.expected_after(result) > due:
                 yield InferenceResult(job, result, ExitReason.DEADLINE)

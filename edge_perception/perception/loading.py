@@ -11,6 +11,8 @@ from edge_perception.inference.backends import CPU_BACKENDS, Engine, load_backen
 from edge_perception.inference.bundle import Bundle
 from edge_perception.inference.catalog import find_bundle
 from edge_perception.inference.failover import FailoverRunner
+from edge_perception.inference.mosaic_runner import MosaicRunner
+from edge_perception.inference.resizing import resize_bundle
 from edge_perception.inference.runner import Runner, StagedRunner
 from edge_perception.inference.selection import (
     Say,
@@ -61,9 +63,13 @@ class ModelLoader:
         policy = policy_for(runner, self.settings, time.monotonic)
         policy.warm_up()
         on_cpu = isinstance(runner, StagedRunner) and runner.engine.backend in CPU_BACKENDS
-        for scale in self.scales if on_cpu and not self.settings.tiles else ():
-            from edge_perception.inference.resizing import resize_bundle  # onnx is slow to import
-
+        if not on_cpu or self.settings.tiles:
+            return policy
+        try:
+            policy.mosaic = MosaicRunner.open(bundle, runner.engine)
+        except UserError as error:
+            say(f"every frame is processed whole: {error}")
+        for scale in self.scales:
             try:
                 if smaller := resize_bundle(bundle, scale):
                     policy.smaller[scale] = open_engine(smaller, runner.engine, self._threads)
@@ -100,7 +106,7 @@ def policy_for(
 def policy_sharing(loaded: ExitPolicy, settings: DetectorSettings) -> ExitPolicy:
     """Returns a camera's own policy for a model that is loaded and timed already."""
     policy = policy_for(loaded.runner, settings, loaded.clock)
-    policy.timer, policy.smaller = loaded.timer, loaded.smaller
+    policy.timer, policy.smaller, policy.mosaic = loaded.timer, loaded.smaller, loaded.mosaic
     return policy
 
 

@@ -10,11 +10,14 @@ from enum import Enum
 from edge_perception.errors import joined
 from edge_perception.imaging.detections import Detections
 from edge_perception.imaging.frame import Frame
+from edge_perception.inference.runner import RunTimes
 from edge_perception.parameters.onboard import DetectorSettings
 from edge_perception.perception.effort import Effort
 from edge_perception.perception.exit_policy import ExitReason, InferenceJob, InferenceResult
 from edge_perception.perception.remote_fusion import RemoteResultFusion
 from edge_perception.perception.revisits import NO_TILES, TileRevisits
+from edge_perception.perception.roi_planner import RoiPlan
+from edge_perception.perception.roi_policy import RoiPolicy
 from edge_perception.perception.workers import ModelWorker
 from edge_perception.tracking.tracker import Tracker
 
@@ -26,6 +29,7 @@ _SHARE_BEFORE_FLOW = 0.75  # of the wait
 _MAX_PERIODS = 1.5  # after two, the next frame would be overtaken
 _SILENT_AFTER_PERIODS = 2.5
 _RECENT_FRAMES = 15
+_MIN_PERIODS_FOR_ROIS = 1.5  # between whole frames; with fewer, nearly all are processed whole
 _FINAL_DEPTH = 1000  # so that one model's final exit can overrule another's
 
 
@@ -53,6 +57,9 @@ class Answer:
     remote_server: str = ""
     remote_trace: str = ""
     remote_age: float = math.nan  # of the newest frame that a server has seen, while that counts
+    run_times: RunTimes = RunTimes()  # noqa: RUF009 (immutable). Of the frame's own result
+    thread_span: tuple[float, float] | None = None  # likewise
+    merging: float = 0.0  # seconds from having that result to the answer
 
     @classmethod
     def silent(cls, why: str, tracking: float = 0.0, result_age: float = math.nan) -> "Answer":
@@ -89,6 +96,8 @@ class DeadlineScheduler:
         self._epoch = 0
         self._revisits = NO_TILES
         self._threshold = 0.0  # of the last answer
+        self._rois, self._whole_frame_at = RoiPolicy(), -math.inf
+        self._postponed: InferenceJob | None = None  # the worker gets it after the answer
 
     def model_budget(self) -> float:
         """Returns the seconds that a frame can wait without being late, or delaying the next."""
@@ -118,39 +127,79 @@ class DeadlineScheduler:
         self._note_frame(frame, arrival, dropped)
         runs_model = self._is_model_run_due(arrival)
         job = self._last = self._job(frame, arrival, runs_model)
-        if runs_model:
-            self.worker.offer(job)
+        plan = self._roi_plan(job) if runs_model else None
+        if runs_model and not plan:
+            self._offer(job)
         self._tracker.advance_by_velocity(frame, job.number)
         self.remote.note_frame(frame, arrival, self._period())
-        due, settings = job.due, self.settings
+        max_age_ms = max(self.settings.max_result_age_ms, late_result_ms)
+        if plan:
+            answer = self._answer_from_rois(job, plan, max_age_ms)
+        else:
+            answer = self._answer_from_whole_frame(job, max_age_ms)
+        return self._with_remote_results(complete(answer))
+
+    def _offer(self, job: InferenceJob) -> None:
+        self._postponed, self._whole_frame_at = None, job.arrival
+        self.worker.offer(job)
+
+    def _roi_plan(self, job: InferenceJob) -> RoiPlan | None:
+        """Returns the next frame's regions of interest, or None if the whole frame is needed."""
+        policy, applied, settings = self.worker.policy, self._applied, self.settings
+        if not (policy and policy.mosaic and applied) or settings.tiles or self.worker.failure:
+            return None
+        rate_hz = max(settings.whole_frame_rate_hz, settings.final_exit_rate_hz)
+        if job.effort.always_final or _MIN_PERIODS_FOR_ROIS * self._period() * rate_hz > 1:
+            return None
+        return self._rois.prepare(policy.mosaic, job.frame, self._tracker.predicted())
+
+    def _answer_from_rois(self, job: InferenceJob, plan: RoiPlan, max_age_ms: float) -> Answer:
+        policy = self.worker.policy
+        assert policy
+        inference, track_ids, needs_whole_frame = self._rois.run(policy, plan, job)
+        start = self._clock()
+        is_confirmed = self._tracker.update_some(inference.result.detections, track_ids)
+        is_due = job.arrival - self._whole_frame_at >= 1 / self.settings.whole_frame_rate_hz
+        if is_due or needs_whole_frame or not is_confirmed or policy.is_final_exit_due(job):
+            self._postponed = replace(job, due=None)
+        return self._build_answer(job, 0.0, max_age_ms, start, inference)
+
+    def _answer_from_whole_frame(self, job: InferenceJob, max_age_ms: float) -> Answer:
+        arrival, due, settings = job.arrival, job.due, self.settings
         # A result in time spares the optical flow, which would take a CPU from the model.
         if due is not None and not (settings.tiles or self._tracker.is_propagating):
             self.worker.wait(job, arrival + _SHARE_BEFORE_FLOW * (due - arrival) - self._clock())
         start = self._clock()
         if due is None or not self.worker.results:
             self._tracker.apply_flow()
-        tracking = self._clock() - start
+        waited = self._clock()
+        tracking = waited - start
         if due is not None:
             self._merge_until(job, due)
-            self.worker.wait(job, due - self._clock())
+            if not (self._applied and self._applied.job is job):
+                self.worker.wait(job, due - self._clock())
+                waited = self._clock()
             self._merge_until(job, due + self._reserve() / 2)
             self._tracker.apply_flow()
-        max_age_ms = max(settings.max_result_age_ms, late_result_ms)
-        return self._with_remote_results(complete(self._build_answer(job, tracking, max_age_ms)))
+        return self._build_answer(job, tracking, max_age_ms, waited)
 
     def reset(self) -> None:
         """Forgets all frames, tracks and results. Track ids are still never used twice."""
         self._tracker.reset()
         self.remote.reset()
-        self._last = self._applied = self._applying = None
+        self._last = self._applied = self._applying = self._postponed = None
         self.merged_results.clear()
         self._epoch, self._revisits = self._epoch + 1, NO_TILES
 
     def do_deferred_work(self) -> bool:
         """Does one short piece of the work between frames. Returns False if there is none."""
+        if self._postponed:
+            self._offer(self._postponed)
         if self._merge_onboard_results() or self.remote.do_deferred_work():
             return True
         self._tracker.predicted()  # which it keeps for the next frame
+        if self._last:
+            self._roi_plan(self._last)  # likewise
         return False
 
     def _merge_onboard_results(self) -> bool:
@@ -227,7 +276,15 @@ class DeadlineScheduler:
             self.effort,
         )
 
-    def _build_answer(self, job: InferenceJob, tracking: float, max_age_ms: float) -> Answer:
+    def _build_answer(
+        self,
+        job: InferenceJob,
+        tracking: float,
+        max_age_ms: float,
+        merging_since: float,
+        from_rois: InferenceResult | None = None,
+    ) -> Answer:
+        """Regions of interest clear no frame, so only a recent whole one allows an answer."""
         inference, settings = self._applied, self.settings
         degraded = f"the model failed: {self.worker.failure}" if self.worker.failure else ""
         if inference is None:
@@ -252,8 +309,23 @@ class DeadlineScheduler:
         revisits = self._revisits
         overdue = revisits.overdue_warning(now, settings.max_result_age_ms)
         degraded = joined(degraded, self.worker.degraded, overdue)
-        reason = inference.reason if inference.job is job else ExitReason.NONE
-        return Answer(found, rung, age, degraded, tracking, revisits, reason, threshold)
+        own = inference if inference.job is job else from_rois
+        if from_rois:
+            rung, age = Rung.EARLY_EXIT, now - job.arrival
+        reason, merging = own.reason if own else ExitReason.NONE, self._clock() - merging_since
+        return Answer(
+            found,
+            rung,
+            age,
+            degraded,
+            tracking,
+            revisits,
+            reason,
+            threshold,
+            run_times=own.result.times if own else RunTimes(),
+            thread_span=own.thread_span if own else None,
+            merging=merging,
+        )
 
     def _with_remote_results(self, answer: Answer) -> Answer:
         if answer.detections is None:

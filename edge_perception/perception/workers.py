@@ -151,9 +151,11 @@ class ModelThread:
 
     def _run_job(self, worker: ThreadWorker, job: InferenceJob) -> None:
         assert worker.policy
+        started = (clock := worker.policy.clock)()
         try:
             for inference in worker.policy.run(self._within_share(worker.policy, job)):
-                worker.results.append(dataclasses.replace(inference, job=job))
+                span = started, clock()
+                worker.results.append(dataclasses.replace(inference, job=job, thread_span=span))
                 worker.failure = ""
                 if inference.result.final:
                     self.failures_in_a_row = 0

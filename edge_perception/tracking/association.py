@@ -35,6 +35,12 @@ def confirms_prediction(overlap: np.ndarray, predicted: np.ndarray) -> bool:
     return bool(np.count_nonzero(confirmed) >= needed)
 
 
+def confirms_most(overlap: np.ndarray) -> bool:
+    """Whether most of the tracks have a detection where they were predicted."""
+    confirmed = overlap.max(axis=0, initial=0) > _SAME_PLACE_IOU
+    return bool(2 * np.count_nonzero(confirmed) >= len(confirmed))
+
+
 def associate(
     tracks: np.ndarray,
     found: Detections,

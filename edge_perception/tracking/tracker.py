@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,12 @@ from edge_perception.imaging.labels import class_numbers
 from edge_perception.imaging.region import Region
 from edge_perception.imaging.tiling import ObservedTiles
 from edge_perception.tracking import tracks as steps
-from edge_perception.tracking.association import associate, confirms_prediction, iou_matrix
+from edge_perception.tracking.association import (
+    associate,
+    confirms_most,
+    confirms_prediction,
+    iou_matrix,
+)
 from edge_perception.tracking.flow import downscale, estimate_ego_motion
 
 _HISTORY_FRAMES = 512
@@ -130,6 +135,26 @@ class Tracker:
         self._steps_left, self._needs_templates = _MAX_PROPAGATION_STEPS, not is_past
         self._mark_propagated_to(state)
         return True
+
+    def update_some(self, found: Detections, looked_for: Sequence[int]) -> bool:
+        """Updates the newest frame's tracks from regions around those with these ids.
+
+        Results for past frames stay welcome. Returns False if most weren't where they should be.
+        """
+        while self.is_propagating:
+            self.do_deferred_work()
+        state, found = self._history[-1], self._in_track_units(found)
+        covered = (state.tracks["id"][:, None] == looked_for).any(axis=1)
+        overlap = iou_matrix(found, state.tracks, self._classes)
+        is_confirmed = confirms_most(overlap[:, covered])
+        if self._pending and is_confirmed:
+            self._pending.confirmed = True
+        elif self._finish_frame():
+            overlap = iou_matrix(found, state.tracks, self._classes)
+        state.tracks = associate(state.tracks, found, overlap, False, 0, self._ids)
+        self._needs_templates = True
+        self._mark_propagated_to(state)
+        return is_confirmed
 
     def do_deferred_work(self) -> bool:
         """Does one short piece of the work that can wait. Returns False once there is none."""
