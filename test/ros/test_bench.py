@@ -14,7 +14,7 @@ def test_a_person_who_comes_back_on_a_clips_next_pass_is_no_change_of_id():
     answers = [as_detections([person._replace(track=n)]) for n in (7, 7, 8, 8)]
     timeline = range(4), range(4), answers
     flight = SimpleNamespace(people=[[person]] * 4, at_deadline=answers, timeline=timeline)
-    assert tracking_row(flight, clip_frames=2)["IDF1"] == 100
+    assert tracking_row([flight], clip_frames=2)["IDF1"] == 100
 
 
 def test_it_reports_on_a_users_bag(footage_bag, tmp_path):

@@ -18,6 +18,7 @@ from edge_perception.errors import UserError
 from edge_perception.imaging.blank import why_blank
 from edge_perception.imaging.detections import Detections
 from edge_perception.msg import FrameReport
+from edge_perception.recordings.base import frame_of
 from edge_perception.ros.adapters.headers import stamp_ns
 from edge_perception.system.terminal import with_progress
 from edge_perception.system.vitals import cpu_seconds, resident_bytes
@@ -30,6 +31,7 @@ from edge_perception.tools.probe import LatencyProbe, TimedFrame, open_probe
 from edge_perception.tools.processes import ChildProcess, node_command, running
 
 _FRAMES_FOR_P999 = 10_000
+_WARM_UP_S = 2.0
 
 
 @dataclass
@@ -42,6 +44,18 @@ class Run:
     deadline_ms: float
     cpu_s: float
     memory_bytes: int
+
+    @classmethod
+    def joined(cls, parts: Sequence["Run"]) -> "Run":
+        """Puts runs on consecutive parts of a clip together."""
+        return cls(
+            [frame for part in parts for frame in part.frames],
+            [report for part in parts for report in part.reports],
+            [people for part in parts for people in part.people or ()] or None,
+            parts[0].deadline_ms,
+            sum(part.cpu_s for part in parts),
+            max(part.memory_bytes for part in parts),
+        )
 
     @cached_property
     def ms(self) -> np.ndarray:
@@ -94,16 +108,21 @@ class ClipCamera:
         self._raw = list[bytes]()  # frame reports, which are parsed after the run
         self.node.create_subscription(FrameReport, "frame_report", self._raw.append, 100, raw=True)
 
-    def warm_up(self, seconds: float = 2.0) -> None:
-        usable = (n for n, frame in enumerate(self._setup.clip.frames()) if not why_blank(frame))
+    def warm_up(self, first: int) -> None:
+        pictures = self._setup.clip.pictures
+        numbers = (*range(first, len(pictures)), *range(first))
+        usable = (n for n in numbers if not why_blank(frame_of(pictures[n])))
         if (number := next(usable, None)) is None:
             raise UserError("the footage has no frame with anything to see")
-        self._probe.warm_up(self._images[number], self._setup.fps, seconds)
+        self._probe.warm_up(self._images[number], self._setup.fps, _WARM_UP_S)
 
     def measure(self, name: str, count: int = 0, fps: float = 0, linger: float = 0.5) -> Run:
         """Plays `count` frames at `fps`. Both default to the setup's."""
-        setup, clip = self._setup, self._setup.clip
-        order, cpu_before = clip.order(count or setup.frames), cpu_seconds(self._pid)
+        return self.play(name, self._setup.clip.order(count or self._setup.frames), fps, linger)
+
+    def play(self, name: str, order: Sequence[int], fps: float = 0, linger: float = 0.5) -> Run:
+        """Plays the clip's frames with these numbers."""
+        setup, clip, cpu_before = self._setup, self._setup.clip, cpu_seconds(self._pid)
         self._raw.clear()
         images = with_progress((self._images[number] for number in order), name, len(order))
         frames = self._probe.send(images, fps or setup.fps, linger)
@@ -124,20 +143,20 @@ def floor_command(setup: Setup) -> list[str]:
     return [sys.executable, "-m", reference_nodes.__name__, reliability]
 
 
-def baseline_command(setup: Setup, model: str = "", precision: str = "") -> list[str]:
-    model, precision = model or setup.settings.model, precision or setup.settings.precision
-    return [*floor_command(setup), model, setup.settings.backend, precision]
+def baseline_command(setup: Setup) -> list[str]:
+    settings = setup.settings
+    return [*floor_command(setup), settings.model, settings.backend, settings.precision]
 
 
 @contextmanager
-def camera_for(setup: Setup, command: Sequence[str]) -> Iterator[ClipCamera]:
-    """Starts a node, and gives a camera that plays to it once it has warmed up."""
+def camera_for(setup: Setup, command: Sequence[str], first: int = 0) -> Iterator[ClipCamera]:
+    """Starts a node, and gives a camera that plays to it once it has warmed up on frame `first`."""
     with running(*command) as process, open_probe(process.check, setup.reliable) as probe:
         camera = ClipCamera(setup, probe, process)
-        camera.warm_up()
+        camera.warm_up(first)
         yield camera
 
 
-def measure_node(setup: Setup, name: str, command: Sequence[str]) -> Run:
-    with camera_for(setup, command) as camera:
-        return camera.measure(name)
+def measure_node(setup: Setup, name: str, command: Sequence[str], order: Sequence[int]) -> Run:
+    with camera_for(setup, command, order[0]) as camera:
+        return camera.play(name, order)

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from edge_perception.tools.bench.report import Report, Row
 from edge_perception.tools.bench.setup import Setup
 
 FLOOR, ONBOARD, BASELINE = "DDS floor", "edge_perception", "usual node"
+_MAX_ROUNDS, _MIN_FRAMES_IN_A_RUN = 3, 100
 
 
 def commands(setup: Setup) -> dict[str, list[str]]:
@@ -21,32 +22,65 @@ def commands(setup: Setup) -> dict[str, list[str]]:
 
 
 def run(setup: Setup, report: Report) -> None:
-    results = {name: runs.measure_node(setup, name, cmd) for name, cmd in commands(setup).items()}
-    onboard, floor = results[ONBOARD], results[FLOOR]
-    floor.people = None  # it runs no model, so it has no accuracy and no results of its own
+    rounds = _measure_in_turns(setup)
+    results = {name: runs.Run.joined(parts) for name, parts in rounds.items()}
+    results[FLOOR].people = None  # it runs no model, so it has no accuracy
     rows = [{"node": name, **result.row()} for name, result in results.items()]
     rows[0]["own result, %"] = None
-    p50, p99 = (onboard.percentile(percent) / floor.percentile(50) for percent in (50, 99))
-    note = f"{ONBOARD} takes {p50:.1f} times the floor's median at p50, and {p99:.1f} at p99."
-    report.table("Latency", rows, f"{note} Unanswered frames are late, and in no percentile.")
+    report.table("Latency", rows, "Unanswered frames are late, and in no percentile.")
+    floor_ms = results[FLOOR].percentile(50)
+    rows = [{"node": n, **_floor_row(results[n], rounds[n], floor_ms)} for n in rounds]
+    note = "Ratios are to the floor's median. A range is over the runs, for which nodes take turns."
+    report.table("Against the floor", rows, note)
     _plot(report, results)
-    if onboard.people:
-        length = len(setup.clip.pictures)
-        rows = [{"node": n, **tracking_row(results[n], length)} for n in (ONBOARD, BASELINE)]
+    if results[ONBOARD].people:
+        length, models = len(setup.clip.pictures), (name for name in rounds if name != FLOOR)
+        rows = [{"node": name, **tracking_row(rounds[name], length)} for name in models]
         report.table("Newcomers and tracks", rows, "Both need labels with ids, such as MOT's.")
-    _report_stages(report, onboard)
+    _report_stages(report, results[ONBOARD])
 
 
-def tracking_row(result: runs.Run, clip_frames: int) -> Row:
-    assert result.people
-    waits = seconds_to_first_box(*result.timeline, result.people)
+def _measure_in_turns(setup: Setup) -> dict[str, list[runs.Run]]:
+    """Plays each part of the clip to every node, with the floor before and after each round."""
+    nodes = commands(setup)
+    floor = nodes.pop(FLOOR)
+    for model in setup.extra_models:
+        nodes[f"{ONBOARD}, with {model}"] = runs.onboard_command(setup, model=model)
+    order = setup.clip.order(setup.frames)
+    count = min(max(len(order) // _MIN_FRAMES_IN_A_RUN, 1), _MAX_ROUNDS)
+    floor_frames = order[:_MIN_FRAMES_IN_A_RUN]
+    rounds = defaultdict(list, {FLOOR: [runs.measure_node(setup, FLOOR, floor, floor_frames)]})
+    for part in np.array_split(order, count):
+        for name, command in nodes.items():
+            rounds[name].append(runs.measure_node(setup, name, command, part.tolist()))
+        rounds[FLOOR].append(runs.measure_node(setup, FLOOR, floor, floor_frames))
+    return rounds
+
+
+def _floor_row(whole: runs.Run, parts: Sequence[runs.Run], floor_ms: float) -> Row:
+    row: Row = {"runs": len(parts)}
+    for percent in 50, 99:
+        times = [part.percentile(percent) for part in parts]
+        row[f"p{percent} from, ms"], row[f"p{percent} to, ms"] = min(times), max(times)
+        row[f"p{percent} / floor"] = whole.percentile(percent) / floor_ms
+    return row
+
+
+def tracking_row(parts: Sequence[runs.Run], clip_frames: int) -> Row:
+    """Each part is a node's whole life, so its tracks are scored by themselves."""
+    waits, scores = list[float](), list[float]()
+    for part in parts:
+        assert part.people
+        waits += seconds_to_first_box(*part.timeline, part.people)
+        if clip_frames > 0:  # on a later pass, people who had left come back under their old labels
+            scores.append(idf1(part.at_deadline[:clip_frames], part.people[:clip_frames]))
+        clip_frames -= len(part.frames)
     return {
-        "boxes in a frame": statistics.fmean(map(len, result.at_deadline)),
+        "boxes in a frame": statistics.fmean(len(each) for p in parts for each in p.at_deadline),
         "newcomers": len(waits),
         "never boxed": waits.count(math.inf),
         "to the first box, median ms": statistics.median(waits or [math.nan]) * 1e3,
-        # On a later pass, people who had left come back under their old labels.
-        "IDF1": idf1(result.at_deadline[:clip_frames], result.people[:clip_frames]),
+        "IDF1": statistics.fmean(scores),
     }
 
 
