@@ -32,6 +32,12 @@ groups:
         annotations:
           summary: "{{ $labels.member }}: frames take half as long again as in the last ten minutes"
 
+      - alert: LinkLatencyRising
+        expr: max by (place) (edge_perception_place_latency_rising) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Radio latency keeps rising around {{ $labels.place }}; the console shows the place"
+
       - alert: DroneAnswersNothing
         expr: >
           sum by (member) (rate(edge_perception_frames_total[20s]))

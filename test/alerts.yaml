@@ -64,3 +64,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The drones fly 2 different models; see `edge-perception rollout --status`"}
+
+  - interval: 5s
+    input_series:  # two stations know of the first place, where it rises in the second minute
+      - {series: 'edge_perception_place_latency_rising{member="s",place="44.9500, -110.6400"}', values: 0+0x12 1+0x12 0+0x12}
+      - {series: 'edge_perception_place_latency_rising{member="t",place="44.9500, -110.6400"}', values: 0+0x13 1+0x11 0+0x12}
+      - {series: 'edge_perception_place_latency_rising{member="s",place="44.9514, -110.6400"}', values: 0+0x38}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LinkLatencyRising}
+      - eval_time: 90s
+        alertname: LinkLatencyRising
+        exp_alerts:
+          - exp_labels: {place: "44.9500, -110.6400", severity: warning}
+            exp_annotations: {summary: "Radio latency keeps rising around 44.9500, -110.6400; the console shows the place"}
+      - {eval_time: 3m, alertname: LinkLatencyRising}

@@ -13,6 +13,9 @@ from edge_perception.console.host import Snapshot
 from edge_perception.mapping.coordinates import coordinate_texts
 from edge_perception.mapping.coverage.blocks import cell_centres
 from edge_perception.mapping.fusion import Target
+from edge_perception.mapping.link_quality import cells as link_cells
+from edge_perception.mapping.link_quality.link_map import Reception
+from edge_perception.mapping.link_quality.trends import PlaceLatency
 from edge_perception.mapping.pictures import source_of, subject_of
 from edge_perception.mapping.plane import Place
 from edge_perception.mapping.planning.area import SearchArea
@@ -96,6 +99,26 @@ def describe_block(key: int, cells: np.ndarray) -> dict[str, Any]:
 def _edges(centres: np.ndarray) -> list[float]:
     half = (centres[1] - centres[0]) / 2
     return np.append(centres - half, centres[-1] + half).round(7).tolist()
+
+
+def describe_link(poor: tuple[int, Reception]) -> dict[str, Any]:
+    """The highest band of heights has no ceiling."""
+    cell, reception = poor
+    band = link_cells.band_of(cell)
+    return {
+        "corners": link_cells.corners_of_cell(cell),
+        "heights_m": link_cells.BAND_FLOORS_M[band : band + 2],
+        "heard_share": round(reception.heard_share, 2),
+        "is_shadow": reception.is_shadow,
+    }
+
+
+def describe_rising(latencies: Sequence[PlaceLatency]) -> list[dict[str, Any]]:
+    return [
+        {"corners": link_cells.corners_of_block(block), "from_ms": from_ms, "ms": ms}
+        for block, ms, from_ms in latencies
+        if from_ms is not None
+    ]
 
 
 def describe_track(points: Sequence[TrackPoint]) -> list[list[Place]]:

@@ -13,6 +13,7 @@ from edge_perception.console.changes import ChangeLog
 from edge_perception.console.host import Snapshot
 from edge_perception.mapping.coverage.blocks import CELL_M, CHANCE, layer_of
 from edge_perception.mapping.fusion import Target
+from edge_perception.mapping.link_quality.link_map import Reception
 
 _POINTS_PER_PIECE = 64  # of a track; only its last piece changes
 
@@ -27,6 +28,7 @@ class MissionFeed:
         self._drones = ChangeLog[Any](lambda value: value, operator.eq)
         self._tracks = ChangeLog[tuple[str, int, int]](self._describe_piece, operator.eq)
         self._coverage = ChangeLog[tuple[int, np.ndarray]](self._describe_block, _is_same_block)
+        self._links = ChangeLog[tuple[int, Reception]](descriptions.describe_link, operator.eq)
         self._seen_cells: dict[int, int] = {}  # by block
         self.update(snapshot)
 
@@ -44,6 +46,7 @@ class MissionFeed:
         self._tracks.update(self._track_pieces(), version)
         blocks = (block for block in snapshot.blocks.items() if layer_of(block[0]) == CHANCE)
         self._coverage.update({str(block[0]): block for block in blocks}, version)
+        self._links.update({str(cell[0]): cell for cell in snapshot.poor_links.items()}, version)
         self._general.update(self._general_items(), version)
 
     def changes(self, epoch: str, since: int) -> bytes:
@@ -55,6 +58,7 @@ class MissionFeed:
             "drones": self._drones,
             "tracks": self._tracks,
             "coverage": self._coverage,
+            "links": self._links,
         }
         head = {"epoch": self.epoch, "version": self.version, "is_whole": is_whole}
         changed = {name: log.since(0 if is_whole else since) for name, log in sections.items()}
@@ -67,6 +71,7 @@ class MissionFeed:
             "notices": snapshot.notices,
             "area": descriptions.describe_area(area),
             "closer_looks": snapshot.closer_looks,
+            "rising_latency": descriptions.describe_rising(snapshot.latencies),
             "progress": {
                 "area_m2": area.shape.area if area else 0,
                 "searched": snapshot.shares[0],

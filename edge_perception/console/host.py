@@ -10,6 +10,8 @@ import numpy as np
 from edge_perception.mapping.candidates import CandidateMap
 from edge_perception.mapping.export import MissionExport
 from edge_perception.mapping.fusion import Target
+from edge_perception.mapping.link_quality.link_map import Reception
+from edge_perception.mapping.link_quality.trends import PlaceLatency
 from edge_perception.mapping.plane import Place
 from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.planning.roster import PeerState
@@ -32,6 +34,8 @@ class Snapshot(NamedTuple):
     drones: Sequence[tuple[float, MemberStatus]] = ()  # with when each was last heard
     plans: Mapping[str, PeerState] = {}  # by drone
     closer_looks: Sequence[Place] = ()  # that are asked for
+    poor_links: Mapping[int, Reception] = {}  # by cell of the link map
+    latencies: Sequence[PlaceLatency] = ()
     flight_folder: Path | None = None  # what `search` wrote, which has wider pictures
     reading: int = 0  # goes up when the mission is read anew, and so may have lost ground
 

@@ -13,6 +13,8 @@ from edge_perception.flights.search import TARGETS_FILE
 from edge_perception.mapping.candidates import CandidateMap
 from edge_perception.mapping.export import MissionExport, write_export
 from edge_perception.mapping.fusion import Target
+from edge_perception.mapping.link_quality.link_map import LinkMap
+from edge_perception.mapping.link_quality.storage import links_file, read_links
 from edge_perception.mapping.planning.area import SearchArea
 from edge_perception.mapping.planning.progress import AreaProgress
 from edge_perception.mapping.search_warnings import WARNINGS_FILE
@@ -61,6 +63,7 @@ class StoredHost:
             area=stored.area,
             shares=self._shares,
             notices=[*filter(None, [self._storage_problem()]), *stored.warnings],
+            poor_links=self._links.poor,
             flight_folder=stored.folder,
             reading=self._reading,
         )
@@ -100,8 +103,18 @@ class StoredHost:
     def _open(self, mission: str) -> None:
         stamps = _stamps(self.folder, mission)  # first, so that no write goes unnoticed
         self._stored = StoredMission(self.folder, mission, self._warn)
+        self._links = self._read_links(mission)
         self._stamps, self._reading = stamps, self._reading + 1
         self._measure_area()
+
+    def _read_links(self, mission: str) -> LinkMap:
+        links = LinkMap()
+        for path in self.folder.rglob(links_file(self.folder, mission).name):
+            try:
+                read_links(path, links, self.loop.time(), self._warn)
+            except (UserError, OSError) as error:  # the candidates can be reviewed without it
+                self._warn(f"the link map isn't shown: {error}")
+        return links
 
     def _storage_problem(self) -> str:
         if problem := self._save_problem or self._export_problem:

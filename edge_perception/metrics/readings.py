@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from edge_perception.ipc import DetectorMetrics
+from edge_perception.mapping.link_quality.trends import PlaceLatency
 from edge_perception.mesh.protocol import MemberStatus
+from edge_perception.offload.ray_tier import RayTier
 from edge_perception.offload.selector import OffloadClient
 from edge_perception.offload.server import InferenceServer
 from edge_perception.system.histogram import LATENCY_BOUNDS_S, Histogram
@@ -34,9 +36,18 @@ MEANINGS = {
     "requests_total": "Requests, by `outcome`.",
     "batch_size": "Pictures that the served model ran at once.",
     "queued_requests": "Requests that wait.",
+    "ray_connected": "1 while the Ray cluster answers. Its `tier` is `local` or `regional`.",
+    "ray_round_trip_seconds": "To the head of each `tier`'s cluster.",
+    "ray_workers": "Workers that take requests, by `tier`.",
+    "ray_wanted_workers": "Workers that the station has asked Ray for, by `tier`.",
+    "ray_wait_p95_seconds": "The 95th percentile of waiting time that scales each `tier`.",
+    "ray_regional_requests_total": "Requests that were sent to the regional cluster.",
+    "ray_recalled_requests_total": "Those of them that were overdue, and queued locally again.",
     "drone_silence_seconds": "Since the station last had a message from each `drone`.",
     "drone_latency_seconds": "The median that each `drone` reports.",
     "drone_model_info": "1, with the `model` and `hash` that each `drone` reports.",
+    "place_round_trip_seconds": "From drones to a station, in each `place` measured lately.",
+    "place_latency_rising": "1 while the round trip in that `place` keeps rising.",
     "cpu_seconds_total": "CPU time, by `process`.",
     "memory_bytes": "Resident memory, by `process`.",
     "temperature_celsius": "The hottest sensor, if there is one.",
@@ -95,6 +106,27 @@ def server_samples(server: InferenceServer) -> Iterator[MetricSample]:
     yield MetricSample("queued_requests", len(server.batcher.queue))
     for outcome in _REQUEST_OUTCOMES:
         yield MetricSample("requests_total", server.counts[outcome], {"outcome": outcome})
+
+
+def place_samples(latencies: Iterable[PlaceLatency]) -> Iterator[MetricSample]:
+    for latency in latencies:
+        place = {"place": latency.name}
+        yield MetricSample("place_round_trip_seconds", latency.round_trip_ms / 1e3, place)
+        yield MetricSample("place_latency_rising", latency.rose_from_ms is not None, place)
+
+
+def ray_samples(tiers: Iterable[RayTier], server: InferenceServer) -> Iterator[MetricSample]:
+    for tier in tiers:
+        labels = {"tier": "regional" if tier.regional else "local"}
+        running, wanted = tier.worker_counts()
+        yield MetricSample("ray_connected", not tier.connection.problem(), labels)
+        yield MetricSample("ray_round_trip_seconds", tier.connection.round_trip_s, labels)
+        yield MetricSample("ray_workers", running, labels)
+        yield MetricSample("ray_wanted_workers", wanted, labels)
+        yield MetricSample("ray_wait_p95_seconds", tier.wait_p95_s(), labels)
+        if tier.regional:
+            yield MetricSample("ray_regional_requests_total", server.batcher.regional_count)
+            yield MetricSample("ray_recalled_requests_total", server.batcher.recalled_count)
 
 
 def drone_samples(

@@ -9,6 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 from edge_perception.mapping.coverage import blocks
+from edge_perception.mapping.link_quality import cells as link_cells
+from edge_perception.mapping.link_quality.link_map import Reading
 from edge_perception.mapping.stored_missions import StoredMission
 from edge_perception.mapping.wide_pictures import save_wide_picture
 from support.basemaps import write_mbtiles
@@ -161,6 +163,39 @@ def test_two_operators_share_decisions_and_nothing_shifts_under_a_key(open_page,
     on_drone = drone.map.synchronizer.find
     until(lambda: station.call(on_drone, second["id"]).status == "confirmed")
     assert station.call(on_drone, third["id"]).review == "candidate"
+
+
+def test_radio_shadows_and_rising_latency_are_shown_and_stored(open_page, station):
+    station.add_drone("scout")
+    page, service = open_page(station.client.link), station.agent.link_quality
+    expect(page.locator(".drone-marker")).to_have_text("scout")
+    expect(page.locator("#links-legend")).to_be_hidden()
+    cell, now = link_cells.cell_at(HOME, 20), station.loop.time()
+
+    def add(readings):
+        station.call(lambda: [service.links.map.add(each) for each in readings])
+
+    def alpha():
+        return page.evaluate(PIXEL_OF_LAYER, ["links", HOME])[3]
+
+    add(Reading(now - 10 * n, cell, n, 1, 20, 400 - 45 * n) for n in range(8, -1, -1))
+    until(lambda: alpha() == 128)
+    expect(page.locator(".latency-label")).to_have_text("Latency rising: 85 → 355 ms")
+    place = service.latencies[0].name
+    expect(page.locator("#notice-list")).to_contain_text(f"latency keeps rising around {place}")
+    metrics = {s.name: s for s in station.call(lambda: [*station.agent._metric_samples()])}
+    assert metrics["place_latency_rising"][1:] == (True, {"place": place})
+    page.locator("#map").hover()
+    assert "3 to 40 m, drones heard the station 5%" in page.locator("#map").get_attribute("title")
+
+    station.call(service.close)
+    with console_command(station.agent.map.folder) as console:
+        [stored] = console.get("api/changes")["links"].values()
+    assert (stored["is_shadow"], stored["heights_m"]) == (True, [3, 40])
+
+    add(Reading(now + n, cell, 10 + n, 20, 20, 20) for n in range(1, 5))
+    until(lambda: alpha() == 0)
+    expect(page.locator(".latency-label")).to_have_count(0)
 
 
 def test_a_search_is_started_and_followed_until_the_station_is_lost(open_page, spotter):

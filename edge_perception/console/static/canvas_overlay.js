@@ -67,6 +67,16 @@ function viewOf(map, low, high) {
   };
 }
 
+/** Takes the south-west and north-east corners. Returns null for what is out of sight. */
+export function rectangleOf(corners, view) {
+  const [[left, bottom], [right, top]] = corners.map((corner) =>
+    view.toPixels(corner).map(Math.round),
+  );
+  return right < 0 || bottom < 0 || left > view.width || top > view.height
+    ? null
+    : [left, top, right - left, bottom - top];
+}
+
 /** Adds a line through places to the context's path, without the steps that are too small to see. */
 export function trace(context, view, places) {
   const points = L.LineUtil.simplify(

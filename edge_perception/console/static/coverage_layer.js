@@ -1,5 +1,5 @@
 // Draws the search area, the ground that has been searched, and the gaps between.
-import { CanvasOverlay, trace } from "./canvas_overlay.js";
+import { CanvasOverlay, rectangleOf, trace } from "./canvas_overlay.js";
 import { byId, cssValue, element } from "./dom.js";
 import * as L from "./leaflet/leaflet-src.esm.js";
 import { latLngOf, map } from "./map.js";
@@ -41,21 +41,11 @@ function hatching(context) {
   return pattern;
 }
 
-/** Returns null if the block is out of sight. */
-function rectangleOf(block, view) {
-  const [[left, bottom], [right, top]] = block.corners.map((corner) =>
-    view.toPixels(corner).map(Math.round),
-  );
-  return right < 0 || bottom < 0 || left > view.width || top > view.height
-    ? null
-    : [left, top, right - left, bottom - top];
-}
-
 /** Seen ground never becomes unseen, so a block needs to clear only the cells that it then fills. */
 function drawBlocks(context, view, blocks) {
   context.imageSmoothingEnabled = false;
   for (const block of blocks) {
-    const rectangle = rectangleOf(block, view);
+    const rectangle = rectangleOf(block.corners, view);
     if (!rectangle) continue;
     const picture = pictureOf(block);
     const side = picture.height;

@@ -1,6 +1,6 @@
 // The page's copy of the mission, which the station's changes keep up to date.
 
-const SECTIONS = ["candidates", "drones", "tracks", "coverage"];
+const SECTIONS = ["candidates", "drones", "tracks", "coverage", "links"];
 const IN_VIEW_S = 1.5;
 const listeners = { changes: [], connection: [], selection: [] };
 const awaited = []; // for `reached`
