@@ -14,7 +14,7 @@ from edge_perception.rollout.manifest import rollout_number
 from edge_perception.rollout.reports import DroneReport, DroneReports
 from edge_perception.rollout.state import WAITING
 from edge_perception.rollout.store import RolloutStore
-from edge_perception.system.event_loop import every
+from edge_perception.system.event_loop import background_worker, every
 from edge_perception.system.health import Health
 
 _ASSIGN_PERIOD_S, _DETECTOR_SILENT_AFTER_S = 0.5, 15.0
@@ -26,7 +26,13 @@ class RolloutService:
         store = RolloutStore.of(identity)
         reports = DroneReports(identity, transport.revocations)
         self.gossip = RolloutGossip(
-            transport.id, transport.name, store, reports, loop.time, transport.broadcast
+            transport.id,
+            transport.name,
+            store,
+            reports,
+            loop.time,
+            transport.broadcast,
+            background_worker(loop),
         )
         self._name, self._loop, self._started_at = transport.name, loop, loop.time()
         self._status, self._status_at = RolloutStatus(), -math.inf
@@ -55,6 +61,8 @@ class RolloutService:
 
     def _report(self) -> None:
         gossip, status, now = self.gossip, self._status, self._loop.time()
+        if not gossip.is_settled:
+            return
         if status.serial != gossip.serial:
             status = replace(status, serial=gossip.serial, state=WAITING, verdict="", detail="")
         if now - self._status_at > _DETECTOR_SILENT_AFTER_S:
@@ -65,4 +73,4 @@ class RolloutService:
             done = 100 - math.ceil(100 * len(gossip.missing) / gossip.manifest.chunks)
             progress = f"it has {done - done % _PROGRESS_STEP_PERCENT}% of the files"
             status = replace(status, detail=gossip.problem or progress)
-        gossip.publish_report(DroneReport(self._name, **asdict(status)))
+        gossip.publish_report(DroneReport(self._name, **asdict(status), counts_false_boxes=True))

@@ -144,10 +144,10 @@ class ModelManager:
                 self._logged_rollout = text
                 self._log.say(text)
 
-    def validate(self, manifest: RolloutManifest) -> ValidationResult:
+    def validate(self, manifest: RolloutManifest, replaced: Path | None) -> ValidationResult:
         assert self._store
         loader = dataclasses.replace(self._current_loader(), cpu_failover=False)
-        return validate_in_subprocess(self._store, manifest, loader)
+        return validate_in_subprocess(self._store, manifest, loader, replaced)
 
     def load(self, folder: Path | None) -> ExitPolicy:
         fleet = self._fleet()

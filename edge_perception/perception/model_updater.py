@@ -40,7 +40,7 @@ class ModelHost(Protocol):
     @property
     def policy(self) -> ExitPolicy: ...
 
-    def validate(self, manifest: RolloutManifest) -> ValidationResult: ...
+    def validate(self, manifest: RolloutManifest, replaced: Path | None) -> ValidationResult: ...
 
     def load(self, folder: Path | None) -> ExitPolicy:
         """Loads a bundle or, given None, the model that the `model` parameter names."""
@@ -185,8 +185,10 @@ class ModelUpdater:
     def _validate_and_load(
         self, manifest: RolloutManifest, limit_ms: float
     ) -> tuple[ValidationResult, ExitPolicy | None]:
+        # Only canaries compare: drones that run different models must still end with the same one.
+        replaced = self._host.policy.runner.bundle.folder if self._is_canary else None
         try:
-            result = self._host.validate(manifest)
+            result = self._host.validate(manifest, replaced)
             if result.verdict != FAIL and result.fastest_ms > _SKIP_TRIAL_FACTOR * limit_ms:
                 result = ValidationResult(FAIL, _too_slow(result.fastest_ms, limit_ms))
             # A borderline result on another drone's engine is accepted: the canaries have passed.

@@ -9,14 +9,22 @@ import pickle
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
-from edge_perception.errors import UserError, one_line
+from edge_perception.errors import UserError, joined, one_line
 from edge_perception.inference.bundle import read_bundle
 from edge_perception.inference.selection import time_run_ms
 from edge_perception.perception.loading import ModelLoader
-from edge_perception.rollout.manifest import BUNDLE, FAIL, INCONCLUSIVE, REFERENCE, RolloutManifest
-from edge_perception.rollout.reference import check_accuracy
+from edge_perception.rollout.manifest import (
+    BUNDLE,
+    FAIL,
+    INCONCLUSIVE,
+    PASS,
+    REFERENCE,
+    RolloutManifest,
+)
+from edge_perception.rollout.reference import check_accuracy, check_false_boxes, count_boxes
 from edge_perception.rollout.signing import verify_signature
 from edge_perception.rollout.store import RolloutStore
 from edge_perception.system.lifetime import end_with_parent, exit_now
@@ -33,9 +41,10 @@ class ValidationResult(NamedTuple):
 
 
 def validate_in_subprocess(
-    store: RolloutStore, manifest: RolloutManifest, loader: ModelLoader
+    store: RolloutStore, manifest: RolloutManifest, loader: ModelLoader, replaced: Path | None
 ) -> ValidationResult:
-    command, job = [sys.executable, "-m", __name__], pickle.dumps((store, manifest, loader))
+    command = [sys.executable, "-m", __name__]
+    job = pickle.dumps((store, manifest, loader, replaced))
     try:
         done = subprocess.run(command, input=job, stdout=subprocess.PIPE, timeout=_TIMEOUT_S)
     except subprocess.TimeoutExpired:
@@ -46,8 +55,9 @@ def validate_in_subprocess(
 
 
 def validate_model(
-    store: RolloutStore, manifest: RolloutManifest, loader: ModelLoader
+    store: RolloutStore, manifest: RolloutManifest, loader: ModelLoader, replaced: Path | None
 ) -> ValidationResult:
+    """Checks a rollout's model. Its false boxes are compared with those of bundle `replaced`."""
     folder = store.model_folder(manifest.serial)
     try:
         shutil.rmtree(folder, ignore_errors=True)
@@ -60,9 +70,21 @@ def validate_model(
             raise UserError("its bundle is not the one that the rollout names")
         runner = loader.policy(bundle, lambda _: None).runner
         fastest_ms = min(time_run_ms(runner) for _ in range(_TIMED_RUNS))
-        return ValidationResult(*check_accuracy(runner, folder / REFERENCE, manifest), fastest_ms)
+        replaced = replaced if manifest.compares_false_boxes else None
+        counts = count_boxes(runner, folder / REFERENCE, with_empty_ground=bool(replaced))
     except UserError as error:
         return ValidationResult(FAIL, one_line(error, 250))
+    verdict, detail = check_accuracy(counts, manifest)
+    if replaced and verdict == PASS:
+        try:
+            old = loader.runner(read_bundle(replaced), lambda _: None)
+            old_counts = count_boxes(old, folder / REFERENCE, with_empty_ground=True)
+        except UserError as error:  # not the new model's fault
+            why = f"the present model doesn't run, to compare false boxes: {one_line(error, 150)}"
+            return ValidationResult(INCONCLUSIVE, f"{why}; --max-false-ratio 0 skips that")
+        verdict, comparison = check_false_boxes(counts, old_counts, manifest.max_false_ratio)
+        detail = joined(detail, comparison)
+    return ValidationResult(verdict, detail, fastest_ms)
 
 
 if __name__ == "__main__":

@@ -21,8 +21,7 @@ from edge_perception.rollout.reports import DroneReport
 from edge_perception.rollout.signing import SIGNATURE
 from edge_perception.rollout.state import CHECKING, FLYING, TAKEN_BACK, TRYING, WAITING
 from edge_perception.rollout.store import chunk_hashes
-from edge_perception.system.files import write_atomically
-from edge_perception.system.terminal import format_table, printable, say
+from edge_perception.system.terminal import format_table, printable, say, warn
 
 
 def bundle_files(bundle: Bundle) -> dict[str, bytes]:
@@ -46,11 +45,11 @@ def start_rollout(
 ) -> None:
     """Publishes a rollout. An identical one is resumed, unless its canaries have decided."""
     names = _choose_canaries(gossip, canaries)
+    if draft.compares_false_boxes and not any(_counts_false_boxes(gossip, name) for name in names):
+        warn("the canaries run an earlier release, which doesn't compare false boxes")
     draft = dataclasses.replace(draft, canaries=names, serial=gossip.serial)
     if draft != gossip.manifest or gossip.decision or gossip.missing:
-        manifest = draft.with_next_serial()
-        write_atomically(gossip.store.package(manifest).path, package)
-        _publish(gossip, fleet, manifest)
+        gossip.publish(draft.with_next_serial().sign(fleet), package)
 
 
 def take_back(gossip: RolloutGossip, fleet: Fleet) -> None:
@@ -59,7 +58,7 @@ def take_back(gossip: RolloutGossip, fleet: Fleet) -> None:
         raise UserError("there has been no rollout to take back")
     if not last.takes_back:
         undo = RolloutManifest(last.serial, last.model, last.model_hash, takes_back=last.serial)
-        _publish(gossip, fleet, undo.with_next_serial())
+        gossip.adopt(undo.with_next_serial().sign(fleet))
 
 
 class RolloutMonitor:
@@ -72,9 +71,14 @@ class RolloutMonitor:
 
     def step(self, gossip: RolloutGossip) -> bool:
         """Returns True once the rollout has succeeded. Raises UserError if it ends otherwise."""
-        if self._deadline is None:
+        if self._deadline is None and gossip.is_settled:
             self._deadline = time.monotonic() + self._timeout_s
+            gossip.problem = ""  # of an earlier rollout
             self._start(gossip)
+        if not gossip.is_settled:
+            return False
+        if gossip.problem and not self._printed:  # so the rollout hasn't been published
+            raise UserError(gossip.problem)
         manifest, reports = gossip.manifest, _current_reports(gossip)
         assert manifest
         lines = {r.name: f"{r.name}: {r.state}; {r.detail}".rstrip("; ") for r in reports}
@@ -118,12 +122,6 @@ def print_status(gossip: RolloutGossip) -> bool:
     return True
 
 
-def _publish(gossip: RolloutGossip, fleet: Fleet, manifest: RolloutManifest) -> None:
-    gossip.adopt(manifest.sign(fleet))
-    if gossip.problem:
-        raise UserError(gossip.problem)
-
-
 def _current_reports(gossip: RolloutGossip) -> list[DroneReport]:
     """Lists each drone's report. One about an earlier rollout is shown as waiting for this one."""
     unaware = {"state": WAITING, "verdict": "", "detail": "it hasn't received this rollout yet"}
@@ -135,14 +133,20 @@ def _is_neighbour(gossip: RolloutGossip, name: str) -> bool:
     return any(advert.name == name for _, advert in gossip.neighbours.values())
 
 
+def _counts_false_boxes(gossip: RolloutGossip, name: str) -> bool:
+    return gossip.reports.by_name[name].counts_false_boxes
+
+
 def _choose_canaries(gossip: RolloutGossip, canaries: str) -> tuple[str, ...]:
-    """Resolves --canary: a list of names, or a count, for which neighbours are taken first."""
+    """Resolves --canary: names, or a count, which prefers this release, then neighbours."""
     drones = [report.name for report in _current_reports(gossip) if report.model]
     known = f"the drones whose detector has a key_file: {', '.join(drones) or 'none'}"
     if canaries.strip().isdecimal():
         if int(canaries) > len(drones):
             raise UserError(f"--canary {canaries} is more than {known}")
-        drones.sort(key=lambda name: not _is_neighbour(gossip, name))
+        drones.sort(
+            key=lambda n: (not _counts_false_boxes(gossip, n), not _is_neighbour(gossip, n))
+        )
         return tuple(drones[: int(canaries)])
     names = tuple(dict.fromkeys(canaries.replace(",", " ").split()))
     if unknown := [name for name in names if name not in drones]:

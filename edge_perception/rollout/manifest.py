@@ -15,6 +15,7 @@ VERSION = 1
 CHUNK_BYTES, HASH_BYTES = 16 << 10, 32
 MAX_BYTES, MAX_FILES = 256 << 20, 256
 BUNDLE, REFERENCE = "bundle", "reference"
+EMPTY = "empty-"  # starts the name of a reference frame of empty ground, which has no answers
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 # A serial's low part is random, so that two operators who are out of contact get different ones.
 _RANDOM_BITS = 24
@@ -34,6 +35,8 @@ class RolloutManifest:
     bytes_per_s: float = 1.0
     files: tuple[tuple[str, int], ...] = ()  # paths and sizes, in the package's order
     hashes: bytes = b""  # of the package's chunks
+    # A canary's false boxes on empty ground, over those of the model that it runs. 0 is no limit.
+    max_false_ratio: float = 0.0
 
     @property
     def size(self) -> int:
@@ -42,6 +45,11 @@ class RolloutManifest:
     @property
     def chunks(self) -> int:
         return len(self.hashes) // HASH_BYTES
+
+    @property
+    def compares_false_boxes(self) -> bool:
+        has_empty_ground = any(path.startswith(f"{REFERENCE}/{EMPTY}") for path, _ in self.files)
+        return self.max_false_ratio > 0 and has_empty_ground
 
     def with_next_serial(self) -> "RolloutManifest":
         number, random_part = rollout_number(self.serial) + 1, secrets.randbits(_RANDOM_BITS)

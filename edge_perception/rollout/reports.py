@@ -33,6 +33,7 @@ class DroneReport(Struct, frozen=True, order=True):
     detail: str = ""
     model: str = ""  # the one that it runs
     model_hash: str = ""
+    counts_false_boxes: bool = False  # as a canary, which an earlier release doesn't
 
 
 class DroneReports:

@@ -31,10 +31,14 @@ class RolloutStore:
             return RolloutManifest.from_signed(self.signed_manifest(), self.fleet)
         return None
 
-    def put_manifest(self, manifest: RolloutManifest, signed: bytes) -> None:
+    def put_manifest(self, signed: bytes) -> None:
         write_atomically(self.folder / _MANIFEST_FILE, signed)
+
+    def keep_only(self, manifest: RolloutManifest) -> None:
+        """Deletes the packages of all other rollouts."""
         for old in set(self.folder.glob("package-*")) - {self.package(manifest).path}:
-            old.unlink(missing_ok=True)
+            with suppress(OSError):
+                old.unlink()
 
     def verdicts(self) -> bytes:
         """Reads the canaries' signed reports, as they were when the canaries decided."""
@@ -62,7 +66,12 @@ class Package:
         return self._manifest.hashes[index * HASH_BYTES : (index + 1) * HASH_BYTES] == _hash(chunk)
 
     def missing(self) -> set[int]:
-        return {index for index in range(self._manifest.chunks) if self.read(index) is None}
+        """Hashes all that is on disk, which can take seconds."""
+        missing = set(range(self._manifest.chunks))
+        with suppress(OSError):
+            stored = range(min(-(-self.path.stat().st_size // CHUNK_BYTES), len(missing)))
+            missing -= {index for index in stored if self.read(index) is not None}
+        return missing
 
     def read(self, index: int) -> bytes | None:
         with suppress(OSError), self.path.open("rb") as file:

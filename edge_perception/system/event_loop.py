@@ -3,9 +3,12 @@
 import asyncio
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+# Takes a job, and what to do with its result.
+InBackground = Callable[[Callable[[], Any], Callable[[Any], None]], None]
 _CALL_TIMEOUT_S = 5.0
 
 
@@ -27,6 +30,16 @@ def call_and_wait(loop: asyncio.AbstractEventLoop, function: Callable[[], Result
         return function()
 
     return asyncio.run_coroutine_threadsafe(call(), loop).result(_CALL_TIMEOUT_S)
+
+
+def background_worker(loop: asyncio.AbstractEventLoop) -> InBackground:
+    """Returns a function that runs jobs in order on one thread, and uses results on the loop."""
+    executor = ThreadPoolExecutor(1)
+
+    def in_background(job: Callable[[], Result], use: Callable[[Result], None]) -> None:
+        loop.run_in_executor(executor, job).add_done_callback(lambda done: use(done.result()))
+
+    return in_background
 
 
 def start_thread(loop: asyncio.AbstractEventLoop, work: Callable[[], None]) -> threading.Thread:

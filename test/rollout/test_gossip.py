@@ -2,7 +2,7 @@
 
 import dataclasses
 import random
-from functools import partial
+from functools import partial, partialmethod
 
 import pytest
 
@@ -14,7 +14,7 @@ from edge_perception.rollout import coordinator
 from edge_perception.rollout.gossip import TICK_S, RolloutGossip
 from edge_perception.rollout.manifest import CHUNK_BYTES, MAX_BYTES, RolloutManifest
 from edge_perception.rollout.reports import DroneReport, DroneReports
-from edge_perception.rollout.store import RolloutStore
+from edge_perception.rollout.store import Package, RolloutStore
 from edge_perception.tools.simulation.world import World
 
 NAMES = ["operator", *"abcde"]
@@ -28,6 +28,7 @@ class Chain:
 
     def __init__(self, fleet, seed=0, loss=0.0, hops=1):
         self.fleet, self.world, self.members, self.chunks = fleet, World(seed), {}, []
+        self.disk_s = 0.002  # for each job
         self._loss, self._hops, self._reports = loss, hops, {}
         for name in NAMES:
             self.start(name)
@@ -38,9 +39,11 @@ class Chain:
         member = world.random.getrandbits(63)
         reports, store = DroneReports(identity, self.fleet.revocations), RolloutStore.of(identity)
         broadcast = partial(self._send, name, member)
-        gossip = RolloutGossip(member, name, store, reports, lambda: world.now, broadcast)
+        gossip = RolloutGossip(
+            member, name, store, reports, lambda: world.now, broadcast, self._disk()
+        )
         self.members[name] = gossip
-        self._reports[name] = DroneReport(name, model=model)
+        self._reports[name] = DroneReport(name, model=model, counts_false_boxes=True)
 
         def tick():
             if self.members[name] is gossip:
@@ -57,7 +60,24 @@ class Chain:
         draft, operator = RolloutManifest(0, "new", "", bytes_per_s=RATE), self.members["operator"]
         draft, package = coordinator.pack_files(draft, FILES)
         coordinator.start_rollout(operator, self.fleet, draft, package, canaries)
+        while not operator.is_settled:
+            self.world.run(self.disk_s)
         return operator.manifest
+
+    def _disk(self):
+        def in_background(job, use):
+            nonlocal busy_until
+            busy_until = max(busy_until, self.world.now) + self.disk_s
+            self.world.after(busy_until - self.world.now, lambda: use(run(job)))
+
+        def run(job):
+            self.is_in_background = True
+            result = job()
+            self.is_in_background = False
+            return result
+
+        busy_until = 0
+        return in_background
 
     def _send(self, name, member, message, _):
         rng, received = self.world.random, protocol.decode(protocol.encode(message))
@@ -79,6 +99,7 @@ def test_it_reaches_the_end_of_a_lossy_chain_through_a_restart(fleet, tmp_path, 
         chain.world.run(0.2)
     lacking = chain.members["b"].missing
     chain.start("b")
+    chain.world.run(2 * chain.disk_s)
     assert chain.members["b"].missing == lacking
     for _ in range(120):
         if chain.members["e"].serial != manifest.serial or chain.members["e"].missing:
@@ -88,6 +109,51 @@ def test_it_reaches_the_end_of_a_lossy_chain_through_a_restart(fleet, tmp_path, 
     chain.report("e", serial=manifest.serial, state="flying")
     chain.world.run(30)
     assert chain.members["operator"].reports.by_name["e"].state == "flying"
+
+
+def test_a_slow_disk_is_only_used_in_the_background(fleet, monkeypatch):
+    def checked(method, *arguments):
+        used.append(chain.is_in_background)
+        return method(*arguments)
+
+    chain, used = Chain(fleet, hops=5), []
+    for name in ("missing", "read", "write"):
+        monkeypatch.setattr(Package, name, partialmethod(partial(checked, getattr(Package, name))))
+    chain.disk_s = 0.2
+    first = chain.begin("a")
+    chain.world.run(4)
+    assert 0 < len(chain.members["a"].missing) < first.chunks
+    second = chain.begin("b")  # while chunks of the first wait for the disk
+    chain.world.run(5)
+    chain.start("c")
+    assert not chain.members["c"].is_settled
+    chain.world.run(60)
+    assert used
+    assert all(used)
+    monkeypatch.undo()
+    for member in chain.members.values():
+        package = member.store.package(second)
+        assert member.missing == package.missing() == set()
+        assert list(member.store.folder.glob("package-*")) == [package.path]
+
+
+def test_a_rollout_that_cant_be_stored_is_an_error_and_isnt_announced(fleet):
+    chain = Chain(fleet)
+    operator = chain.members["operator"]
+    operator.store.folder.parent.mkdir(parents=True, exist_ok=True)
+    operator.store.folder.touch()
+    monitor = coordinator.RolloutMonitor(lambda _: chain.begin(), 60)
+    with pytest.raises(UserError, match="can't store the rollout"):
+        monitor.step(operator)
+    chain.world.run(5)
+    assert chain.members["a"].manifest is None
+
+
+def test_a_canary_is_a_drone_that_compares_false_boxes_if_there_is_one(fleet):
+    chain = Chain(fleet)
+    chain.report("a", model="old")  # as a released drone does
+    chain.world.run(5)
+    assert chain.begin().canaries == ("b",)
 
 
 def test_a_drone_that_restarts_with_another_model_gets_its_new_report_through(fleet):

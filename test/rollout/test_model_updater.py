@@ -27,7 +27,7 @@ from edge_perception.rollout.state import InstalledModel, read_state
 from edge_perception.rollout.store import RolloutStore
 from support.commands import run
 from support.rollouts import BLIND, BOXES, draft_for, signed_spotter
-from support.scenes import RED, frame_of, scene
+from support.scenes import FAINT_RED, RED, frame_of, scene
 
 LOADER = ModelLoader(DetectorSettings(backend="onnxruntime"), [0])
 FRAME = frame_of(scene((BOXES[0], RED)))
@@ -60,11 +60,13 @@ class Drone:
             self._worker, DetectorSettings(final_exit_rate_hz=1000), now
         )
 
-    def run(self, job):
-        return self.policy.run(job)
+    def __getattr__(self, name):
+        """Stands for the present policy, to the worker."""
+        return getattr(self.policy, name)
 
-    def validate(self, manifest):
-        return model_validation.validate_model(self.store, manifest, LOADER)._replace(fastest_ms=1)
+    def validate(self, manifest, replaced):
+        result = model_validation.validate_model(self.store, manifest, LOADER, replaced)
+        return result._replace(fastest_ms=1)
 
     def load(self, folder):
         bundle = verify_signature(read_bundle(folder), self.fleet.public) if folder else self.base
@@ -88,7 +90,7 @@ class Drone:
 
     def receive(self, draft, package=b""):
         manifest = dataclasses.replace(draft, serial=next(self.serials))
-        self.store.put_manifest(manifest, manifest.sign(self.fleet))
+        self.store.put_manifest(manifest.sign(self.fleet))
         self.store.package(manifest).path.write_bytes(package)
         self.assignment = RolloutAssignment(manifest.serial, True)
         return manifest
@@ -135,7 +137,7 @@ def test_a_canary_keeps_a_good_model_until_it_is_taken_back(drone, good):
     assert drone.fly("pass") == ("flying", "pass", good.hash)
     drone.receive(RolloutManifest(0, "", "", takes_back=manifest.serial))
     assert drone.fly() == ("taken back", "", drone.base.hash)
-    drone.store.put_manifest(manifest, manifest.sign(drone.fleet))  # a replay
+    drone.store.put_manifest(manifest.sign(drone.fleet))  # a replay
     drone.assignment = RolloutAssignment(manifest.serial + 5, True)
     drone.restart()
     assert drone.fly("pass") == ("taken back", "", drone.base.hash)
@@ -145,6 +147,50 @@ def test_a_model_that_detects_nothing_never_gets_a_frame(drone, fleet, tmp_path)
     drone.offer(signed_spotter(tmp_path / "blind", fleet, BLIND))
     assert drone.fly() == ("refused", "fail", drone.base.hash)
     assert "found 0 of 12" in drone.detail
+
+
+@pytest.mark.parametrize(
+    ("decoys", "canary", "ratio", "state"),
+    [
+        (8, "a", 1, "refused"),
+        (2, "a", 1, "flying"),  # chance explains so few
+        (8, "a", 10, "flying"),
+        (8, "a", 0, "flying"),
+        (8, "b", 1, "flying"),  # the canaries have decided that
+    ],
+)
+def test_a_canary_refuses_clearly_more_false_boxes(fleet, tmp_path, decoys, canary, ratio, state):
+    strict, eager = (signed_spotter(tmp_path / str(m), fleet, m) for m in (0.7, 0.3))
+    ground = [scene((box, FAINT_RED)) for box in BOXES[:decoys]] + [scene()]
+    drone = Drone(fleet, strict)
+    drone.offer(eager, canary, ground=ground, max_false_ratio=ratio)
+    assert drone.fly("pass" if canary == "b" else "")[0] == state
+    counts = f"{decoys} false boxes in {decoys + 1} frames of empty ground, where spotter has 0"
+    assert (counts in drone.detail) == (canary == "a" and ratio > 0)
+
+
+def test_false_boxes_dont_keep_a_model_from_replacing_a_blind_one(fleet, good, tmp_path):
+    drone = Drone(fleet, signed_spotter(tmp_path / "blind", fleet, BLIND))
+    ground = [scene((box, FAINT_RED)) for box in BOXES]
+    manifest = drone.offer(good, ground=ground, max_false_ratio=1)
+    result = drone.validate(manifest, drone.base.folder)
+    assert result.verdict == "pass"
+    assert "12 false boxes in 12 frames of empty ground, where spotter has 0" in result.detail
+
+
+def test_false_boxes_are_compared_with_the_last_rollouts_model(fleet, tmp_path):
+    strict, eager, alike = (signed_spotter(tmp_path / str(m), fleet, m) for m in (0.7, 0.3, 0.31))
+    checks = {"ground": [scene((box, FAINT_RED)) for box in BOXES], "max_false_ratio": 1}
+    drone = Drone(fleet, strict)
+    drone.offer(eager)
+    drone.fly()
+    drone.offer(alike, **checks)
+    assert drone.fly() == ("flying", "pass", alike.hash)
+    assert "where spotter has 12" in drone.detail
+    (drone.policy.runner.bundle.folder / "final.onnx").unlink()
+    drone.offer(strict, **checks)
+    assert drone.fly() == ("refused", "inconclusive", alike.hash)
+    assert "the present model doesn't run" in drone.detail
 
 
 def test_a_slow_model_is_dropped_in_its_trial_or_later(drone, good):

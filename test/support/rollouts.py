@@ -22,12 +22,12 @@ def signed_spotter(folder, fleet, midpoint):
     return bundle
 
 
-def draft_for(bundle, **changes):
-    """Returns a manifest without a serial, and its package."""
+def draft_for(bundle, ground=(), **changes):
+    """Returns a manifest without a serial, and its package. `ground` has empty pictures."""
     labelled = [
         (frame_of(scene((b, RED))), [Annotation("person", (*b[:2], b[2] - b[0], b[3] - b[1]))])
         for b in BOXES
-    ]
+    ] + [(frame_of(picture), []) for picture in ground]
     manifest = RolloutManifest(
         0, bundle.name, bundle.hash, min_recall=0.5, min_precision=0.5, bytes_per_s=25e4
     )

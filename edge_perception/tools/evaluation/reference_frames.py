@@ -15,7 +15,7 @@ from edge_perception.inference.preprocessing import layout_of
 from edge_perception.parameters.onboard import DetectorSettings
 from edge_perception.perception.loading import load_model
 from edge_perception.recordings.sources import open_recording
-from edge_perception.rollout.manifest import REFERENCE
+from edge_perception.rollout.manifest import EMPTY, REFERENCE
 from edge_perception.rollout.reference import ANSWERS
 from edge_perception.system.terminal import say, warn, with_progress
 from edge_perception.system.threads import usable_cpus
@@ -52,19 +52,25 @@ def read_frames(
 def reference_files(
     labelled: Iterable[tuple[Frame, Sequence[Annotation]]], bundle: Bundle
 ) -> dict[str, bytes]:
-    """Encodes frames at the model's input size, with the labels of the classes that it knows."""
+    """Encodes frames at the model's input size, with the labels of the classes that it knows.
+
+    A frame without such a label is empty ground.
+    """
     known = [label for label in bundle.labels if label]
     files, answers = {}, {}
     for number, (frame, truths) in enumerate(labelled):
         layout = layout_of(bundle.input, frame)
         pixels = frame.picture.bgr(np.empty((layout.rows, layout.columns, 3), np.uint8))
-        files[f"{REFERENCE}/{number}.jpg"] = cv2.imencode(".jpg", pixels, _JPEG)[1].tobytes()
         scale = np.tile(np.divide(pixels.shape[1::-1], frame.size), 2)
-        answers[f"{number}.jpg"] = [
+        rows = [
             [known[index], (scale * (x, y, x + width, y + height)).tolist(), crowd]
             for label, (x, y, width, height), crowd, *_ in truths
             if (index := matching_index(label, known)) >= 0
         ]
+        name = f"{number}.jpg" if rows else f"{EMPTY}{number}.jpg"
+        files[f"{REFERENCE}/{name}"] = cv2.imencode(".jpg", pixels, _JPEG)[1].tobytes()
+        if rows:
+            answers[name] = rows
     if (count := sum(not crowd for rows in answers.values() for *_, crowd in rows)) < _MIN_OBJECTS:
         raise UserError(
             f"the reference frames show {count} objects of {bundle.name}'s classes, and "
