@@ -26,6 +26,7 @@ PARAMETERS = {
     "search_area": "A GeoJSON, KML or KMZ file: the area that the swarm searches.",
     "harvest_folder": "Where to keep pictures on which the models disagree, if anywhere.",
     "ray_address": "A Ray cluster to run the model on: auto or HOST:PORT.",
+    "regional_address": "A Ray cluster beyond the uplink, which helps out: ray://HOST:PORT.",
 }
 
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable
 
+from edge_perception.agent.link_service import LinkService
 from edge_perception.agent.search_service import SearchService
 from edge_perception.agent.track_service import TrackService
 from edge_perception.console.host import Snapshot
@@ -26,12 +27,13 @@ class StationHost:
         self,
         search: SearchService,
         tracks: TrackService,
+        link_quality: LinkService,
         drones: Iterable[tuple[float, MemberStatus]],
         health: Callable[[], Iterable[Health]],
     ) -> None:
         self.loop, self.folder = search.loop, search.map.folder
         self._synchronizer, self._search, self._tracks = search.map.synchronizer, search, tracks
-        self._drones, self._health = drones, health
+        self._link_quality, self._drones, self._health = link_quality, drones, health
 
     @property
     def mission(self) -> Mission:
@@ -61,6 +63,8 @@ class StationHost:
             ],
             plans={name: plan for name, (_, plan) in search.roster.peers.items() if plan.state},
             closer_looks=search.looks.requested(),
+            poor_links=self._link_quality.links.map.poor_at(now),
+            latencies=self._link_quality.latencies,
         )
 
     def contents(self) -> MissionExport:

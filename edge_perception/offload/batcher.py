@@ -6,12 +6,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+TICK_S = 0.05
 MAX_QUEUED, MAX_QUEUED_PER_CLIENT = 256, 4
 TOO_LATE = "it would be late"
 _MAX_BATCHED_TIME = 0.97  # for each picture, as a share of that in the best smaller batch
 _USAGE_MEMORY_S = 2.0
 _TIMING_GAIN, _INITIAL_SPREAD = 0.1, 0.05
 _FULL_CLIENT_SHARE = 0.9
+_OVERDUE = 1.25  # times a regional worker's worst case
 
 
 @dataclass(eq=False)
@@ -22,16 +24,22 @@ class Task:
     work: Any
     urgent: bool = False
     own: bool = False  # from the drone that the server runs on
+    queued_at: float = 0.0
+    recalled: bool = False  # its regional worker is overdue, so a local one runs it as well
 
 
 @dataclass
 class _Worker:
     times: Sequence[float]  # for batches of 1, 2 and so on, when it started
     max_batch: int
+    regional: bool  # beyond the uplink, whose delay is part of its times
     slowness: float = 1.0  # of its recent runs, against `times`
     spread: float = _INITIAL_SPREAD
     running: list[Task] = field(default_factory=list)
     due: float = 0.0
+    recall_at: float = math.inf
+    stalled: bool = False  # its tasks were recalled, and it hasn't answered since
+    retiring: bool = False
 
     def expected_s(self, size: int) -> float:
         return self.times[size - 1] * self.slowness
@@ -39,13 +47,20 @@ class _Worker:
     def worst_case_s(self, size: int) -> float:
         return self.times[size - 1] * (self.slowness + 2 * self.spread)
 
+    def capacity(self) -> float:
+        return self.max_batch / self.expected_s(self.max_batch)
+
     def free_at(self, now: float) -> float:
         """When it should be idle. An overdue one may hang, so the estimate grows with its delay."""
         return now + abs(self.due - now) if self.running else now
 
 
 class Batcher:
-    """A fair queue: the client with the least recent usage goes first. Not thread-safe."""
+    """A fair queue: the client with the least recent usage goes first. Not thread-safe.
+
+    Call `plan` every TICK_S. `on_wait` is told how long each task waited for a worker, which is
+    infinite for one that was refused for lack of workers.
+    """
 
     def __init__(
         self,
@@ -55,17 +70,19 @@ class Batcher:
     ) -> None:
         self.queue: list[Task] = []
         self.workers: dict[int, _Worker] = {}
+        self.on_wait: Callable[[float], None] = lambda _: None
+        self.regional_count = self.recalled_count = 0  # of tasks
         self._clock, self._start, self._refuse = clock, start, refuse
         self._usage: dict[int, float] = {}
         self._requested_at: dict[int, float] = {}
         self._decayed_at, self._memory_s = clock(), _USAGE_MEMORY_S
 
-    def add_worker(self, number: int, times: Sequence[float]) -> None:
+    def add_worker(self, number: int, times: Sequence[float], regional: bool = False) -> None:
         max_batch = 1
         for size in range(2, len(times) + 1):
             if times[size - 1] / size <= _MAX_BATCHED_TIME * times[max_batch - 1] / max_batch:
                 max_batch = size
-        self.workers[number] = _Worker(times, max_batch)
+        self.workers[number] = _Worker(times, max_batch, regional)
         self.plan()
 
     def retime(self, number: int, seconds: float) -> None:
@@ -74,16 +91,22 @@ class Batcher:
         worker.slowness = seconds / worker.times[0]
         worker.spread = _INITIAL_SPREAD * worker.slowness
 
+    def retire_worker(self, number: int) -> None:
+        """Gives a worker no more batches. It may finish the one that it has."""
+        if worker := self.workers.get(number):
+            worker.retiring = True
+
     def remove_worker(self, number: int) -> list[Task]:
-        """Removes a worker, and returns the tasks that it was running."""
+        """Removes a worker, and returns those of its tasks that no other will run."""
         worker = self.workers.pop(number, None)
         self.plan()
-        return worker.running if worker else []
+        tasks = worker.running if worker else []
+        return [task for task in tasks if task not in self.queue and not self._is_running(task)]
 
     def submit(self, task: Task) -> None:
-        self._requested_at[task.client] = self._clock()
+        task.queued_at = self._requested_at[task.client] = self._clock()
         if sum(queued.client == task.client for queued in self.queue) >= MAX_QUEUED_PER_CLIENT:
-            self._refuse(task, f"{MAX_QUEUED_PER_CLIENT} of this drone's requests are waiting")
+            self._shed(task, f"{MAX_QUEUED_PER_CLIENT} of this drone's requests are waiting")
         else:
             self.queue.append(task)
             self.plan()
@@ -92,6 +115,8 @@ class Batcher:
         """Returns the tasks of a finished batch, and starts the worker's next."""
         worker = self.workers[number]
         tasks, worker.running = worker.running, []
+        worker.recall_at, worker.stalled = math.inf, False
+        self.queue = [task for task in self.queue if task not in tasks]  # if they were recalled
         # One stall must not make every request look hopeless.
         error = min(seconds / worker.times[len(tasks) - 1] - worker.slowness, worker.slowness)
         worker.slowness += _TIMING_GAIN * error
@@ -103,54 +128,115 @@ class Batcher:
         """Simulates the queue in order: starts batches on idle workers, and refuses late tasks."""
         now = self._clock()
         self._decay_usage(now)
+        self._recall_overdue(now)
         waiting, self.queue = self._by_priority(), []
         refused = [(task, "the queue is full") for task in waiting[MAX_QUEUED:]]
         waiting = waiting[:MAX_QUEUED]
-        free_at = {number: worker.free_at(now) for number, worker in self.workers.items()}
+        free_at = {number: worker.free_at(now) for number, worker in self.available().items()}
         started = []
         while waiting and free_at:
-            number = min(free_at, key=lambda n: free_at[n] + self.workers[n].expected_s(1))
-            worker = self.workers[number]
-            if free_at[number] + worker.worst_case_s(1) > waiting[0].deadline:
+            if (number := self._choose_worker(waiting[0], free_at)) is None:
                 refused.append((waiting.pop(0), TOO_LATE))
                 continue
-            batch = _pop_batch(waiting, worker, free_at[number])
+            worker = self.workers[number]
+            batch = self._pop_batch(waiting, number, free_at)
             free_at[number] += worker.expected_s(len(batch))
             if worker.running:
                 self.queue += batch
             else:
                 worker.running, worker.due = batch, free_at[number]
+                if worker.regional:
+                    self.regional_count += len(batch)
+                    worker.recall_at = now + _OVERDUE * worker.worst_case_s(len(batch))
                 started.append((number, batch))
         for number, batch in started:
-            for task in batch:
+            for task in (task for task in batch if not task.recalled):
                 self._usage[task.client] = self._usage.get(task.client, 0) + 1
+                self.on_wait(now - task.queued_at)
             self._start(number, batch)
         for task, reason in (*refused, *((task, "no worker is running") for task in waiting)):
-            self._refuse(task, reason)
+            if not (task.recalled and self._is_running(task)):  # it may yet come back in time
+                self._shed(task, reason)
+
+    def available(self) -> dict[int, _Worker]:
+        """The workers that can be given batches."""
+        return {n: w for n, w in self.workers.items() if not (w.stalled or w.retiring)}
 
     def service_s(self) -> float:
-        return min((worker.expected_s(1) for worker in self.workers.values()), default=0.0)
+        return min((worker.expected_s(1) for worker in self.available().values()), default=0.0)
 
     def capacity(self) -> float:
         """The throughput of all workers, in pictures a second."""
-        return sum(w.max_batch / w.expected_s(w.max_batch) for w in self.workers.values())
+        return sum(worker.capacity() for worker in self.available().values())
 
     def wait_s(self, client: int) -> float:
         """How long this client's next request would queue."""
         now, usage = self._clock(), self._usage.get(client, 0)
-        if not self.workers:
+        if not (workers := self.available().values()):
             return 0.0
         ahead = sum(t.own or self._usage.get(t.client, 0) <= usage for t in self.queue)
-        return min(w.free_at(now) for w in self.workers.values()) - now + ahead / self.capacity()
+        return min(w.free_at(now) for w in workers) - now + ahead / self.capacity()
 
     def interval_s(self, client: int) -> float:
         """The time between a client's requests that keeps it to its fair share."""
-        if not self.workers:
+        if not (capacity := self.capacity()):
             return 0.0
-        capacity, others = self.capacity(), self._requested_at.keys() - {client}
+        others = self._requested_at.keys() - {client}
         # One that wants little, or has left, counts as a fraction of a client.
         whole = _FULL_CLIENT_SHARE * capacity * self._memory_s / (len(others) + 1)
         return (1 + sum(min(1, self._usage.get(c, 0) / whole) for c in others)) / capacity
+
+    def _choose_worker(self, task: Task, free_at: dict[int, float]) -> int | None:
+        """Returns the worker that would answer first, of those that may have the task."""
+        able = (number for number in free_at if self._may_run(task, number, 1, free_at))
+        return min(able, key=lambda n: free_at[n] + self.workers[n].expected_s(1), default=None)
+
+    def _may_run(self, task: Task, number: int, size: int, free_at: dict[int, float]) -> bool:
+        """Whether a worker may have this task, in a batch of `size`."""
+        worker, start = self.workers[number], free_at[number]
+        if start + worker.worst_case_s(size) > task.deadline:
+            return False
+        if not worker.regional:
+            return True
+        if task.recalled:
+            return False
+        local = [n for n in free_at if not self.workers[n].regional]
+        if not any(self._may_run(task, n, 1, free_at) for n in local):
+            return True  # it would be refused otherwise
+        # Should the uplink fail, a local worker must have the time to finish its batch and then
+        # run this task.
+        rerun_s = TICK_S + 2 * min(self.workers[n].worst_case_s(1) for n in local)
+        recall_at = start + _OVERDUE * worker.worst_case_s(size)
+        return not task.urgent and recall_at + rerun_s <= task.deadline
+
+    def _pop_batch(self, waiting: list[Task], number: int, free_at: dict[int, float]) -> list[Task]:
+        """Takes a batch from `waiting`. It never waits to fill up, and urgent tasks run alone."""
+        batch, max_batch = [waiting.pop(0)], self.workers[number].max_batch
+        if max_batch > 1 and not (batch[0].urgent or batch[0].own):
+            for task in [other for other in waiting if other.kind == batch[0].kind]:
+                if all(self._may_run(t, number, len(batch) + 1, free_at) for t in (*batch, task)):
+                    batch.append(task)
+                    waiting.remove(task)
+                if len(batch) == max_batch:
+                    break
+        return batch
+
+    def _recall_overdue(self, now: float) -> None:
+        for worker in self.workers.values():
+            if now > worker.recall_at:
+                worker.recall_at, worker.stalled = math.inf, True
+                self.recalled_count += len(worker.running)
+                self.queue += worker.running
+                for task in worker.running:
+                    task.recalled = True
+
+    def _is_running(self, task: Task) -> bool:
+        return any(task in worker.running for worker in self.workers.values())
+
+    def _shed(self, task: Task, reason: str) -> None:
+        if task.deadline - task.queued_at > self.service_s():  # else no worker would have helped
+            self.on_wait(math.inf)
+        self._refuse(task, reason)
 
     def _by_priority(self) -> list[Task]:
         # Urgency doesn't lift a client above its share.
@@ -160,26 +246,13 @@ class Batcher:
         for task in self.queue:
             usage = self._usage.get(task.client, 0) + before[task.client]
             before[task.client] += 1
-            keys[task] = not task.own, not (task.urgent and usage <= share), usage, task.deadline
+            first = task.recalled or (task.urgent and usage <= share)
+            keys[task] = not task.own, not first, usage, task.deadline
         return sorted(self.queue, key=keys.__getitem__)
 
     def _decay_usage(self, now: float) -> None:
-        round_s = len(self._requested_at) / self.capacity() if self.workers else 0
+        round_s = len(self._requested_at) / (self.capacity() or math.inf)
         memory = self._memory_s = max(_USAGE_MEMORY_S, 2 * round_s)
         kept, self._decayed_at = math.exp((self._decayed_at - now) / memory), now
         self._requested_at = {c: at for c, at in self._requested_at.items() if now - at < memory}
         self._usage = {c: used * kept for c, used in self._usage.items() if c in self._requested_at}
-
-
-def _pop_batch(waiting: list[Task], worker: _Worker, start: float) -> list[Task]:
-    """Takes a batch out of `waiting`. It never waits to fill up, and an urgent task runs alone."""
-    batch = [waiting.pop(0)]
-    if worker.max_batch > 1 and not (batch[0].urgent or batch[0].own):
-        for task in [other for other in waiting if other.kind == batch[0].kind]:
-            end = start + worker.worst_case_s(len(batch) + 1)
-            if all(end <= other.deadline for other in (*batch, task)):
-                batch.append(task)
-                waiting.remove(task)
-            if len(batch) == worker.max_batch:
-                break
-    return batch

@@ -1,76 +1,140 @@
-"""Runs the server's workers as Ray actors, one for each GPU or slice of CPUs."""
+"""Keeps a station connected to a Ray cluster, and opens workers on it."""
 
-import logging
-import os
-from collections.abc import Callable, Sequence
-from typing import Any
+import multiprocessing
+import time
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from importlib.util import find_spec
+from multiprocessing.managers import BaseManager
+from threading import Event, Lock, Thread
 
 from edge_perception.errors import UserError, one_line
-from edge_perception.offload.worker import InferenceWorker, ModelInfo, WorkerInput, WorkerResult
-from edge_perception.parameters.mesh import ServerSettings, StationSettings
+from edge_perception.offload.ray_driver import INSTALL_RAY, ClusterShape, RayDriver
+from edge_perception.offload.worker import WorkerInput, WorkerResult
+from edge_perception.parameters.mesh import ServerSettings
 
-_CPUS_PER_WORKER = 2
-_TIMEOUT_S = 30.0
+_PING_PERIOD_S, _SILENT_AFTER_S = 1.0, 3.0
+_POLL_S = 0.5
+_MIN_RETRY_S, _MAX_RETRY_S = 1.0, 10.0
+_CHILD_ENDED = EOFError, BrokenPipeError, ConnectionResetError
+_NO_ANSWER = "it doesn't answer"
 
 
-class _Actor:
-    def load(self, settings: ServerSettings, threads: int) -> tuple[ModelInfo, list[float]] | str:
-        try:
-            self._worker = InferenceWorker(settings, threads, print)
-        except UserError as error:  # as text, or Ray would wrap it in a traceback
-            return f"on {os.uname().nodename}: {error}"
-        return self._worker.model_info, self._worker.times
+class _DriverProcess(BaseManager):
+    """Runs a RayDriver in a child process, and gives a proxy that any thread may call."""
 
-    def run_batch(self, samples: Sequence[WorkerInput]) -> list[WorkerResult]:
-        return self._worker.run_batch(samples)
 
-    def time_batch(self, size: int) -> float:
-        return self._worker.time_batch(size)
+_DriverProcess.register("RayDriver", RayDriver)
 
 
 class RayWorker:
-    """A proxy for an InferenceWorker on the cluster. Creating it waits until there is room."""
+    """A proxy for an InferenceWorker on the cluster. Its times include the way there and back.
 
-    def __init__(self, ray: Any, settings: ServerSettings, threads: int, gpus: int) -> None:
-        self._ray = ray
-        needs = {"num_cpus": threads, "num_gpus": gpus, "scheduling_strategy": "SPREAD"}
-        self._actor = ray.remote(_Actor).options(**needs).remote()
-        loaded = ray.get(self._actor.load.remote(settings, threads))
-        if isinstance(loaded, str):
+    Creating it waits until there is room, or until `cancelled` is set.
+    """
+
+    def __init__(self, driver: RayDriver, cancelled: Event) -> None:
+        self._driver, self._actor = driver, driver.create()
+        try:
+            while not (loaded := driver.wait_until_loaded(self._actor, _POLL_S)):
+                if cancelled.is_set():
+                    raise CancelledError
+            self.model_info, model_times = loaded
+            delay_s = min(self._delay_s() for _ in range(2))
+        except Exception:
             self.close()
-            raise UserError(loaded)
-        self.model_info, self.times = loaded
+            raise
+        self.times = [delay_s + seconds for seconds in model_times]
 
     def run_batch(self, samples: Sequence[WorkerInput]) -> list[WorkerResult]:
-        return self._ray.get(self._actor.run_batch.remote(samples), timeout=_TIMEOUT_S)
+        return self._driver.run_batch(self._actor, samples)
 
     def time_batch(self, size: int) -> float:
-        return self._ray.get(self._actor.time_batch.remote(size), timeout=_TIMEOUT_S)
+        start = time.monotonic()
+        self._driver.time_batch(self._actor, size)
+        return time.monotonic() - start
 
     def close(self) -> None:
-        self._ray.kill(self._actor)
+        with suppress(Exception):  # the connection is lost, and Ray ends the actor by itself
+            self._driver.kill(self._actor)
+
+    def _delay_s(self) -> float:
+        start = time.monotonic()
+        model_s = self._driver.time_batch(self._actor, 1)
+        return max(0.0, time.monotonic() - start - model_s)
 
 
-def join_cluster(
-    station: StationSettings, settings: ServerSettings
-) -> tuple[Callable[[], RayWorker], int]:
-    """Connects to Ray. Returns a function that opens a worker, and how many workers to run."""
-    # By default, most calls to a disconnected Ray connect again, or start a local cluster.
-    os.environ.update(RAY_ENABLE_AUTO_CONNECT="0", RAY_USAGE_STATS_ENABLED="0")
-    try:
-        import ray._private.auto_init_hook
-    except ImportError as error:
-        raise UserError("ray_address needs Ray: pip install 'ray>=2.60,<2.62'") from error
-    ray._private.auto_init_hook.enable_auto_connect = False  # if Ray was imported before
-    try:
-        ray.init(station.ray_address, logging_level=logging.WARNING)
-    except Exception as error:
-        cause = one_line(error, 300)
-        raise UserError(f"can't join the Ray cluster at {station.ray_address}: {cause}") from error
-    machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    cpus = [int(machine.get("CPU", 0)) for machine in machines]
-    gpus = sum(int(machine.get("GPU", 0)) for machine in machines)
-    threads = settings.inference_threads or (1 if gpus else max(1, min(_CPUS_PER_WORKER, *cpus)))
-    if not (count := station.ray_workers or gpus or sum(cores // threads for cores in cpus)):
-        raise UserError(f"no machine of the Ray cluster has {threads} CPUs for inference_threads")
-    return lambda: RayWorker(ray, settings, threads, min(gpus, 1)), count
+class RayConnection:
+    """Joins a cluster in the background, and again whenever it is lost. Thread-safe."""
+
+    def __init__(self, address: str, settings: ServerSettings) -> None:
+        if not find_spec("ray") or (address.startswith("ray://") and not find_spec("grpc")):
+            raise UserError(f"the Ray cluster at {address} needs: {INSTALL_RAY}")
+        self.address, self.round_trip_s = address, 0.0
+        self._settings, self._first_join = settings, Future[ClusterShape]()
+        self._driver: RayDriver | None = None
+        self._problem, self._answered_at = "it hasn't answered yet", 0.0
+        self._closed, self._starting = Event(), Lock()
+        self._process: _DriverProcess | None = None
+        Thread(target=self._stay_connected, daemon=True).start()
+
+    def problem(self) -> str:
+        """Says why the cluster is out of reach, or returns "" while it answers."""
+        is_silent = time.monotonic() - self._answered_at > _SILENT_AFTER_S
+        return self._problem or (_NO_ANSWER if is_silent else "")
+
+    def wait_until_joined(self) -> ClusterShape:
+        """Raises UserError if the first attempt to join fails."""
+        return self._first_join.result()
+
+    def open_worker(self, cancelled: Event) -> RayWorker:
+        while (driver := self._driver) is None:
+            if cancelled.wait(_POLL_S):
+                raise CancelledError
+        return RayWorker(driver, cancelled)
+
+    def close(self) -> None:
+        """Ends the driver, whereupon Ray ends its actors."""
+        self._closed.set()
+        self._end_process()
+
+    def _stay_connected(self) -> None:
+        retry_s = _MIN_RETRY_S
+        while driver := self._start_process():
+            try:
+                shape = driver.join(self.address, self._settings)
+                self._driver, retry_s = driver, _MIN_RETRY_S
+                self._problem, self._answered_at = "", time.monotonic()
+                if not self._first_join.done():
+                    self._first_join.set_result(shape)
+                while not self._closed.wait(_PING_PERIOD_S):
+                    start = time.monotonic()
+                    driver.ping()
+                    self._answered_at = time.monotonic()
+                    self.round_trip_s = self._answered_at - start
+            except Exception as error:  # Ray's errors have no common class
+                has_ended = isinstance(error, _CHILD_ENDED)
+                self._problem = _NO_ANSWER if has_ended else one_line(error, 300) or _NO_ANSWER
+            self._driver = None
+            if not self._first_join.done():
+                failure = f"can't join the Ray cluster at {self.address}: {self._problem}"
+                self._first_join.set_exception(UserError(failure))
+            self._end_process()
+            self._closed.wait(retry_s)
+            retry_s = min(2 * retry_s, _MAX_RETRY_S)
+
+    def _start_process(self) -> RayDriver | None:
+        with self._starting:
+            if self._closed.is_set():
+                return None
+            process = _DriverProcess(ctx=multiprocessing.get_context("spawn"))
+            process.start()
+            self._process = process
+            return process.RayDriver()  # type: ignore[attr-defined]
+
+    def _end_process(self) -> None:
+        with self._starting:
+            if self._process:
+                self._process.shutdown()
+            self._process = None

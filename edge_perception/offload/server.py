@@ -69,10 +69,12 @@ class InferenceServer:
         self._classes: list[str | None] = []  # of the model's labels; None if never reported
         self._cache: OrderedDict[bytes, tuple[float, np.ndarray]] = OrderedDict()
 
-    def worker_ready(self, number: int, model: ModelInfo, times: Sequence[float]) -> None:
+    def worker_ready(
+        self, number: int, model: ModelInfo, times: Sequence[float], regional: bool = False
+    ) -> None:
         self.model = model
         self._classes = [class_of(name, self.aliases) if name else None for name in model.labels]
-        self.batcher.add_worker(number, times)
+        self.batcher.add_worker(number, times, regional)
 
     def worker_done(self, number: int, results: Sequence[WorkerResult], seconds: float) -> None:
         self.counts["batches"] += 1
@@ -133,7 +135,7 @@ class InferenceServer:
             self.batcher.submit(task)
 
     def _why_closed(self, client: int) -> str:
-        if not self.batcher.workers:
+        if not self.batcher.available():
             return "no worker is running" if self.model else "its model is loading"
         return "its battery is low" if self.charge < _MIN_CHARGE and client != self._own else ""
 
@@ -158,6 +160,8 @@ class InferenceServer:
 
     def _answer(self, task: Task, found: np.ndarray) -> None:
         assert self.model
+        if task.work.replied:  # it was refused meanwhile, or two workers have run it
+            return
         request = task.work.request
         labels = self._known_labels(request)
         wanted = [class_of(label, self.aliases) for label in labels]

@@ -110,12 +110,38 @@ class StationSettings:
         "or `none`.",
     )
     ray_address: str = parameter(
-        Text(), "", "A Ray cluster whose actors run the model: `auto` or `HOST:PORT`."
+        Text(),
+        "",
+        "A Ray cluster at the station, whose actors run the model for every request: `auto`, "
+        "`HOST:PORT` or `ray://HOST:PORT`.",
     )
     ray_workers: int | None = parameter(
         Number(1, 256, whole=True, or_auto=True),
         "auto",
-        "`auto` is one for each GPU or, without any, for each `inference_threads` CPUs (2).",
+        "`auto` is one for each GPU or, without any, for each `inference_threads` CPUs (2). With "
+        "`ray_max_workers`, this is the lower bound, and `auto` is 1.",
+    )
+    ray_max_workers: int | None = parameter(
+        Number(1, 256, whole=True, or_auto=True),
+        "auto",
+        "Lets the workers on `ray_address` grow to this many. `auto` keeps their number fixed.",
+    )
+    regional_address: str = parameter(
+        Text(),
+        "",
+        "A Ray cluster beyond the uplink, as `ray://HOST:PORT`. It helps the station's own workers "
+        "with requests that can bear the delay.",
+    )
+    regional_workers: int = parameter(
+        Number(1, 256, whole=True), 1, "The fewest workers that this station keeps there."
+    )
+    regional_max_workers: int = parameter(
+        Number(1, 256, whole=True), 8, "The most workers that this station takes there."
+    )
+    target_wait_ms: float = parameter(
+        Number(1, 5000),
+        100.0,
+        "Workers are added when more than 5% of the requests wait longer than this.",
     )
     harvest_folder: str = parameter(
         Text(),

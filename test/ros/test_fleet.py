@@ -108,7 +108,7 @@ def test_a_hot_drone_and_a_weak_model_in_prometheus_and_at_the_station(
             return data["result"] if endpoint == "query" else data
         return []
 
-    for name in (name for name in MEANINGS if not name.startswith("place_")):  # it has no pose
+    for name in (n for n in MEANINGS if not n.startswith(("place_", "ray_"))):  # no pose, no Ray
         until(lambda name=name: ask(f'{{__name__=~"{PREFIX}{name}(_count)?"}}'))
     for panel in json.loads((ROOT / "monitoring/dashboard.json").read_text())["panels"]:
         for target in panel["targets"]:

@@ -30,11 +30,13 @@ class Desk:
         )
         self.threads = set()
 
-        def open_and_note_thread():
+        def open_and_note_thread(_):
             self.threads.add(threading.current_thread())
             return open_worker()
 
-        self.pool.start(self.server, open_and_note_thread, count)
+        self.pool.server = self.server
+        for _ in range(count):
+            self.pool.add(open_and_note_thread)
         atexit.register(self.close)  # Python aborts if it ends while a model runs
         self.until(lambda: len(self.server.batcher.workers) == count)
 
