@@ -140,7 +140,7 @@ class MeshAgent(MeshMember):
                 outputs.send_camera_state(name, state)
 
         every(loop, TICK_S, self.offload.tick)
-        every(loop, BEACON_PERIOD_S, lambda: self.link_quality.links.tick(self.own_search.position))
+        every(loop, BEACON_PERIOD_S, self._record_link)
         every(loop, _STATUS_PERIOD_S, self._update_status)
         every(loop, _CAMERA_STATE_PERIOD_S, send_camera_state)
 
@@ -255,6 +255,9 @@ class MeshAgent(MeshMember):
         own.update(*(each.get_calibration for each in self.cameras.values()))
         peers = located_peers(search.roster, self.map.synchronizer.peers.values(), now)
         self._outputs.publish_plan(own, peers, located_targets(self.map.targets, now))
+
+    def _record_link(self) -> None:
+        self.link_quality.links.tick_drone(self.own_search.position)
 
     def _class_mismatch(self) -> str:
         """Names a drone that has none of our classes, so that no targets merge with its own."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edge_perception.agent.map_service import MapService
 from edge_perception.agent.member import MeshMember
-from edge_perception.errors import UserError
+from edge_perception.errors import UserError, joined
 from edge_perception.mapping.link_quality.link_map import Reading
 from edge_perception.mapping.link_quality.mission_links import TICK_S, MissionLinks
 from edge_perception.mapping.link_quality.storage import encode_links, links_file, read_links
@@ -26,12 +26,12 @@ class LinkService:
 
     def __init__(self, member: MeshMember, map_service: MapService, is_station: bool) -> None:
         self.latencies: list[PlaceLatency] = []  # on a station; the slowest first
-        self._member, self._map, self._is_station = member, map_service, is_station
+        self._member, self._map = member, map_service
         self._writer = ThreadPoolExecutor(1)
         self._open()
         every(member.loop, _SAVE_PERIOD_S, self._save)
         if is_station:
-            every(member.loop, TICK_S, lambda: self.links.tick())
+            every(member.loop, TICK_S, self._tick_station)
             every(member.loop, _TREND_PERIOD_S, self._find_trends)
 
     @property
@@ -43,13 +43,12 @@ class LinkService:
         return self._links
 
     def health(self) -> Health:
-        warning = ""
-        if names := sorted(place.name for place in self.latencies if place.rose_from_ms):
-            more = f", and {len(names) - _MAX_NAMED_PLACES} more places"
-            warning = "radio latency keeps rising around " + " and ".join(names[:_MAX_NAMED_PLACES])
-            warning += more if len(names) > _MAX_NAMED_PLACES else ""
-            warning += ": move the station or its antenna, or lower offload_rate_hz"
-        return Health.merged(Health({}, warning=warning), Health({}, warning=self._problem))
+        names = sorted(place.name for place in self.latencies if place.rose_from_ms)
+        if len(names) > _MAX_NAMED_PLACES:
+            names[_MAX_NAMED_PLACES:] = ["other places"]
+        fix = "move the station or its antenna, or lower offload_rate_hz"
+        rising = f"radio latency keeps rising around {' and '.join(names)}: {fix}" if names else ""
+        return Health({}, warning=joined(rising, self._problem))
 
     def close(self) -> None:
         self._save()
@@ -60,13 +59,16 @@ class LinkService:
         mission, self._problem, self.latencies = self._map.synchronizer.store.mission.id, "", []
         # Not the member's id alone, or its readings' ids would repeat when a mission is reopened.
         seed = transport.id ^ time.monotonic_ns()
-        self._links = MissionLinks(mission, clock, transport.broadcast, seed, self._is_station)
+        self._links = MissionLinks(mission, clock, transport.broadcast, seed)
         self._path: Path | None = links_file(self._map.folder, mission)
         try:
             read_links(self._path, self._links.map, clock(), self._member.log.warn)
         except (UserError, OSError) as error:  # the file is left as it is, and peers fill the gap
             self._path, self._problem = None, f"the link map isn't stored: {error}"
         self._saved = self._links.map.version
+
+    def _tick_station(self) -> None:
+        self.links.tick_station([at for at, _ in self._map.synchronizer.peers.values()])
 
     def _find_trends(self) -> None:
         self.latencies = self.links.map.trends.places(self._member.loop.time())

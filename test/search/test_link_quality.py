@@ -27,21 +27,19 @@ class Flight:
     def __init__(self):
         self.world, self.members, self.sizes = World(0), {}, []
         self.east, self.speed, self.height, self.has_pose = 0.0, 8, 25, True
-        self.is_blocked = False
-        self.drone, self.station = self.start(1), self.start(2, is_station=True)
+        self.is_blocked, self.peers, self.peers_heard_at = False, 1, []
+        self.drone, self.station = self.start(1), self.start(2)
         self.world.every(TICK_S, self._tick_drone)
         self.world.every(TICK_S, self._tick_stations)
 
-    def start(self, member, is_station=False, mission="one"):
+    def start(self, member, mission="one"):
         def broadcast(message, loss):
             self.sizes.append(len(data := protocol.encode(message)))
             for other, links in self.members.items():
                 if other != member and not self.is_blocked:
                     links.on_message(member, protocol.decode(data), 0.02)
 
-        self.members[member] = MissionLinks(
-            mission, self.world.clock, broadcast, member, is_station
-        )
+        self.members[member] = MissionLinks(mission, self.world.clock, broadcast, member)
         return self.members[member]
 
     def fly(self, seconds, is_blocked=False):
@@ -54,12 +52,16 @@ class Flight:
 
     def _tick_drone(self):
         self.east += self.speed * TICK_S
-        self.drone.tick((PLANE.to_degrees(self.east, 0), self.height) if self.has_pose else None)
+        self.drone.tick_drone(
+            (PLANE.to_degrees(self.east, 0), self.height) if self.has_pose else None
+        )
 
     def _tick_stations(self):
+        if not self.is_blocked:
+            self.peers_heard_at = [self.world.now] * self.peers
         for links in self.members.values():
             if links is not self.drone:
-                links.tick()
+                links.tick_station(self.peers_heard_at)
 
 
 @pytest.fixture
@@ -72,11 +74,17 @@ def test_a_shadow_reaches_the_station_and_a_later_one_in_single_packets(flight):
     poor = flight.station.map.poor
     assert all(poor[cell(east)].is_shadow for east in range(200, 361, 20))
     assert poor.keys() <= {cell(east) for east in range(160, 401, 5)}
-    late, stranger = flight.start(3, True), flight.start(4, True, "two")
+    late, stranger = flight.start(3), flight.start(4, "two")
     flight.fly(60)
     assert (late.map.poor.keys(), stranger.map.readings) == (poor.keys(), {})
     flight.fly(600)
     assert 900 < max(flight.sizes) <= 950
+
+
+def test_a_fast_drone_maps_a_shadow_in_one_pass(flight):
+    flight.speed = 25
+    flight.cross_shadow()
+    assert all(flight.station.map.poor[cell(east)].is_shadow for east in range(560, 1200, 20))
 
 
 @pytest.mark.parametrize("then", ["stays off", "restarts", "wakes from sleep"])
@@ -85,15 +93,21 @@ def test_a_station_that_is_off_casts_no_shadow(flight, then):
     station = flight.members.pop(2)
     flight.fly(60)
     if then == "restarts":
-        flight.start(3, is_station=True)
+        flight.start(3)
     elif then == "wakes from sleep":
         flight.members[2] = station
     flight.fly(30)
     assert (cell(40) in flight.drone.map.readings, flight.drone.map.poor) == (True, {})
 
 
+def test_a_station_that_loses_all_of_three_drones_at_once_blames_its_own_radio(flight):
+    flight.peers = 3
+    flight.cross_shadow()
+    assert (cell(480) in flight.station.map.readings, flight.station.map.poor) == (True, {})
+
+
 def test_a_second_station_stands_in_for_the_first(flight):
-    flight.start(3, is_station=True)
+    flight.start(3)
     flight.fly(20)
     del flight.members[2]
     flight.fly(60)

@@ -41,6 +41,7 @@ function outlineOf(place) {
     className: "latency-label",
     direction: "center",
     permanent: true,
+    pane: "overlayPane", // under the candidates
   });
   return L.layerGroup([L.rectangle(bounds, style), label]);
 }

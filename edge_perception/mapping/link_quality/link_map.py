@@ -7,8 +7,9 @@ from edge_perception.mapping.link_quality.trends import LatencyTrends
 
 EXPIRES_AFTER_S = 3600.0
 MAX_CELLS = 16_384  # 26 km² at one height
-SHADOW_BELOW, WEAK_BELOW = 0.25, 0.5  # shares of the beacons that are heard
-_READINGS_PER_CELL, _MIN_BEACONS = 4, 8
+SHADOW_BELOW = 0.25  # the share of the beacons that is heard
+_POOR_BY = 3  # beacons more missed than heard; at 25 m/s, a cell has no more than that
+_READINGS_PER_CELL = 4
 _POOLED_WITHIN_S = 300.0  # of the newest reading; the station may have moved since an earlier one
 
 
@@ -59,7 +60,7 @@ class LinkMap:
         self.readings[cell], self.version = kept, self.version + 1
         pooled = [each for each in kept if kept[0].at - each.at <= _POOLED_WITHIN_S]
         heard, expected = sum(each.heard for each in pooled), sum(each.expected for each in pooled)
-        if expected >= _MIN_BEACONS and heard < WEAK_BELOW * expected:
+        if expected - heard >= heard + _POOR_BY:
             self.poor[cell] = Reception(heard / expected, kept[0].at)
         if reading.round_trip_ms:
             self.trends.add(cells.block_of(cell), reading.at, reading.round_trip_ms)

@@ -36,9 +36,7 @@ class Member:
             self.id, name, store, world.clock, broadcast, confirm_after_s, is_station=is_station
         )
         self.search = search.MissionSearch(store.mission.id, name, world.clock, broadcast, self.id)
-        self.links = mission_links.MissionLinks(
-            store.mission.id, world.clock, broadcast, self.id, is_station
-        )
+        self.links = mission_links.MissionLinks(store.mission.id, world.clock, broadcast, self.id)
         radio.members.append(self)
         self._every(synchronizer.TICK_S, self.map.tick)
         self._every(search.TICK_S, self._tick_search)
@@ -60,7 +58,7 @@ class Member:
         self.search.tick()
 
     def _tick_links(self) -> None:
-        self.links.tick()
+        self.links.tick_station([at for at, _ in self.map.peers.values()])
 
     def _every(self, seconds: float, action: Callable[[], None]) -> None:
         self._world.every(seconds, lambda: None if self.is_lost else action())
@@ -119,7 +117,7 @@ class Drone(Member):
         self.map.recorder.add_sightings(sightings, self._world.now)
 
     def _tick_links(self) -> None:
-        self.links.tick(self.own.position if self._is_flying else None)
+        self.links.tick_drone(self.own.position if self._is_flying else None)
 
     def _tick_search(self) -> None:
         self.own.update(lambda size, stamp: self._camera)
