@@ -19,6 +19,7 @@ from edge_perception.cli.demo import demo
 from edge_perception.cli.detect import detect
 from edge_perception.cli.distill import distill
 from edge_perception.cli.doctor import doctor
+from edge_perception.cli.learn import federate, learn
 from edge_perception.cli.nodes import ground_station, mesh, onboard, play
 from edge_perception.cli.rollout import rollout
 from edge_perception.cli.search import search
@@ -42,7 +43,9 @@ for command in (
     detect,
     distill,
     doctor,
+    federate,
     ground_station,
+    learn,
     mesh,
     onboard,
     play,

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from edge_perception.imaging.labels import normalise_label
 from edge_perception.inference.catalog import find_bundle
-from edge_perception.system.terminal import say
+from edge_perception.system.terminal import say, warn
+from edge_perception.tools.learning.correction import has_correction
 from edge_perception.tools.training import student
 from edge_perception.tools.training.architecture import Weights, only_stages
 from edge_perception.tools.training.export import read_weights
@@ -30,4 +31,6 @@ def load_starting_model(recipe: Recipe) -> StartingModel | None:
     wanted = list(map(normalise_label, recipe.classes))
     new = [number for number, name in enumerate(wanted) if name not in known]
     weights = student.for_classes(read_weights(bundle), known, wanted)
+    if has_correction(bundle):
+        warn(f"what `learn` added to {bundle.name} isn't kept; run `learn` again on the result")
     return StartingModel(weights, new, bundle.hash)

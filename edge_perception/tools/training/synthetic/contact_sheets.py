@@ -19,7 +19,8 @@ def write_people_sheet(path: Path, scenes: Sequence[Example]) -> None:
     scenes = [scene for scene in scenes if scene.certain.any()]
     rows = np.unique(np.linspace(0, len(scenes), _COLUMNS * _ROWS, endpoint=False).astype(int))
     chosen = [scenes[row] for row in rows] if scenes else []
-    _write(path, (_crop(s.pixels(), s.boxes[s.certain][0], s.path.name) for s in chosen))
+    crops = (captioned_crop(s.pixels(), s.boxes[s.certain][0], s.path.name) for s in chosen)
+    write_sheet(path, crops)
 
 
 def write_hard_negative_sheet(path: Path, grounds: Sequence[Example]) -> None:
@@ -34,11 +35,11 @@ def write_hard_negative_sheet(path: Path, grounds: Sequence[Example]) -> None:
     crops = []
     for row, places in groupby(chosen, key=lambda place: place[0]):
         ground, pixels = grounds[row], grounds[row].pixels()
-        crops += [_crop(pixels, ground.boxes[rank], ground.origin) for _, rank in places]
-    _write(path, crops)
+        crops += [captioned_crop(pixels, ground.boxes[rank], ground.origin) for _, rank in places]
+    write_sheet(path, crops)
 
 
-def _crop(pixels: np.ndarray, box: np.ndarray, caption: str) -> np.ndarray:
+def captioned_crop(pixels: np.ndarray, box: np.ndarray, caption: str) -> np.ndarray:
     scale = _CELL / (_CONTEXT * (box[2:] - box[:2]).max())
     shift = _CELL / 2 - scale * (box[:2] + box[2:]) / 2
     matrix = np.column_stack([np.eye(2) * scale, shift + (scale - 1) / 2])
@@ -50,7 +51,7 @@ def _crop(pixels: np.ndarray, box: np.ndarray, caption: str) -> np.ndarray:
     return crop
 
 
-def _write(path: Path, crops: Iterable[np.ndarray]) -> None:
+def write_sheet(path: Path, crops: Iterable[np.ndarray]) -> None:
     cells = list(crops)
     rows = max(1, -(-len(cells) // _COLUMNS))
     sheet = np.zeros((rows * _CELL, _COLUMNS * _CELL, 3), np.uint8)

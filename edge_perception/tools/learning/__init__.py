@@ -1,0 +1,1 @@
+"""Fits a model to a site from its operators' decisions. Needs no torch."""
