@@ -14,12 +14,12 @@ from edge_perception.tools.learning.site_images import Size, rendered_scenes
 _SCENES = 150
 _WINDOWS_PER_KIND, _COPIES = 1500, (2, 32)  # of each image, turned and shifted
 _JITTER = 0.05  # of a square's side
-_MIN_PERSON_LOGIT = -2.0  # a rendered person below it is too well hidden to be found anyway
+_MIN_PERSON_LOGIT = -3.0  # a rendered person below it is too well hidden to be found anyway
 # Where the linear term should reach. It acts only below 0, so people get a margin.
-_DISMISSED_TARGET, _PERSON_TARGET = -1.5, 1.0
-_RENDERED_WEIGHT, _CONFIRMED_WEIGHT = 5.0, 1.0  # against all the dismissals together
-_RIDGE = 1e-4  # of the features' mean squared length
-_NEWTON_STEPS = 10
+_DISMISSED_TARGET, _PERSON_TARGET = -1.5, 1.5
+_RENDERED_WEIGHT, _CONFIRMED_WEIGHT = 20.0, 4.0  # against all the dismissals together
+_RIDGE = 3e-5  # of the features' mean squared length
+_MAX_NEWTON_STEPS = 30
 
 
 class Fit(NamedTuple):
@@ -71,11 +71,13 @@ def _solve(kinds: Sequence[_Examples]) -> tuple[np.ndarray, np.ndarray]:
     shares = np.repeat(np.divide([kind.weight for kind in kinds], counts), counts)
     rows = rows.astype(float)
     ridge = _RIDGE * np.square(rows).sum(axis=1).mean() * np.eye(rows.shape[1])
-    weights = np.zeros(rows.shape[1])
-    for _ in range(_NEWTON_STEPS):
-        short = (rows @ weights) / targets < 1
+    short = np.ones(len(rows), bool)  # of their target
+    for _ in range(_MAX_NEWTON_STEPS):
         weighted = rows[short].T * shares[short]
         weights = np.linalg.solve(weighted @ rows[short] + ridge, weighted @ targets[short])
+        before, short = short, (rows @ weights) / targets < 1
+        if (short == before).all():
+            break
     return weights, (rows.T * shares) @ rows + ridge
 
 

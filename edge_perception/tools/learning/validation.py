@@ -21,7 +21,7 @@ from edge_perception.tools.learning.site_images import Size, frame_around, rende
 
 _SCENES, _GENERAL_FRAMES = 80, 30
 _MIN_GENERAL_PEOPLE = 50
-_MAX_RENDERED_LOSS, _MAX_GENERAL_LOSS = 0.01, 0.03  # of those that the starting model finds
+_MAX_RENDERED_LOSS, _MAX_GENERAL_LOSS = 0.005, 0.03  # of those that the starting model finds
 
 Sample = tuple[np.ndarray, np.ndarray]  # a BGR frame, and the boxes to look for
 
@@ -88,7 +88,7 @@ class Validator:
 def format_checks(checks: Sequence[Check]) -> str:
     rows = [["reported by the model", "before", "after", "may lose", ""]]
     for check in checks:
-        limit = "" if check.max_loss is None else f"{check.max_loss:.0%}"
+        limit = "" if check.max_loss is None else f"{check.max_loss:.1%}"
         verdict = "FAILS" if check.fails else ""
         rows.append([check.what, str(check.before), str(check.after), limit, verdict])
     return "\n".join(format_table(rows, numbers=True))
