@@ -43,3 +43,11 @@ def test_a_real_model_finds_rendered_people_on_the_users_ground(tmp_path):
 )
 def test_refusals(arguments, cause):
     assert cause in run("simulate-search", "--drawn", *arguments, status=1).stderr
+
+
+def test_the_station_maps_the_shadow_of_ridges(tmp_path):
+    small = "--drones", 1, "--hectares", 6, "--people", 2, "--set", "fps=3", "--set", "ridges=2"
+    run("simulate-search", "--drawn", *small, "--json", "o.json", cwd=tmp_path)
+    [outcome] = json.loads((tmp_path / "o.json").read_text())["outcomes"]["as given"]
+    assert outcome["shadows_mapped_percent"] > 50 > 2 * outcome["false_shadows_percent"]
+    assert 0 < outcome["drone_links_kbit_s"] < 1

@@ -76,12 +76,11 @@ def score_shadows(link_map: LinkMap, scene: Scene, radio: Radio) -> tuple[float,
     points = points_in(scene.area, _PROBES, np.random.default_rng(0))
     places = zip(*scene.area.plane.to_degrees(*points.T), strict=True)
     by_point = [[cells.cell_at(place, m) for m in cells.BAND_FLOORS_M] for place in places]
-    is_poor = np.isin(by_point, list(link_map.poor)).any(axis=1)
-    shadows = [cell for cell, reception in link_map.poor.items() if reception.is_shadow]
-    is_shadow = np.isin(by_point, shadows).any(axis=1)
+    shadows = {cell for cell, reception in link_map.poor.items() if reception.is_shadow}
+    is_poor = np.array([not link_map.poor.keys().isdisjoint(keys) for keys in by_point])
+    is_shadow = np.array([not shadows.isdisjoint(keys) for keys in by_point])
     is_reached = radio.reaches(scene.launch_corner, points)
-    mapped, false = is_poor[~is_reached], is_shadow[is_reached]
-    return _percent(mapped), _percent(false)
+    return _percent(is_poor[~is_reached]), _percent(is_shadow[is_reached])
 
 
 def _percent(flags: np.ndarray) -> float:
