@@ -24,26 +24,32 @@ _HOME: Place = 44.95, -110.64
 
 @dataclass(frozen=True)
 class WorldSettings:
-    drones: int = parameter(Number(1, 250, whole=True), 3, "They start together, at one corner.")
+    drones: int = parameter(
+        Number(1, 250, whole=True), 3, "How many drones start, together at one corner."
+    )
     lost_share: float = parameter(
-        Number(0, 0.9), 0.0, "Of the drones. They vanish while 10% to 50% of the area is covered."
+        Number(0, 0.9), 0.0, "The share of drones lost, while 10% to 50% of the area is covered."
     )
     speed_m_s: float = parameter(Number(1, 30), 8.0, "The top speed.")
     gps_error_m: float = parameter(
         Number(0, 50), 2.0, "One standard deviation on each axis, which drifts over a minute."
     )
-    packet_loss: float = parameter(Number(0, 1), 0.2, "For each packet and each receiver.")
+    packet_loss: float = parameter(Number(0, 1), 0.2, "The chance that a receiver misses a packet.")
     outage_share: float = parameter(
-        Number(0, 0.9), 0.05, "Of the time, for which a member's radio is out, 5 s at a time."
+        Number(0, 0.9), 0.05, "The share of time that each radio is out, 5 s at a time."
     )
-    radio_range_m: float = parameter(Number(1, 100_000), 1500.0, "Beyond it, no packet arrives.")
+    radio_range_m: float = parameter(Number(1, 100_000), 1500.0, "No packet travels further.")
     ridges: int = parameter(
-        Number(0, 20, whole=True), 0, "Each stops every packet whose straight path crosses it."
+        Number(0, 20, whole=True), 0, "How many ridges block the radio's line of sight."
     )
-    camera_width: int = parameter(Number(160, 4096, whole=True), 640, "The height is 3/4 of it.")
-    camera_fov_deg: float = parameter(Number(10, 120), 70.0, "Across. It looks straight down.")
+    camera_width: int = parameter(
+        Number(160, 4096, whole=True), 640, "In pixels. The height is 3/4 of it."
+    )
+    camera_fov_deg: float = parameter(
+        Number(10, 120), 70.0, "Horizontal. The camera looks straight down."
+    )
     fps: float = parameter(Number(3, 10), 10.0, "Frames a second. The map reads ten at most.")
-    minutes: float = parameter(Number(0.1, 1440), 600.0, "The search ends then, if it isn't done.")
+    minutes: float = parameter(Number(0.1, 1440), 600.0, "The search's time limit.")
 
     @property
     def camera(self) -> CameraCalibration:
