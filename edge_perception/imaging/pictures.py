@@ -33,6 +33,10 @@ class Picture(ABC):
     def decode(self, longer_side: int) -> None:  # noqa: B027 (most have nothing to decode)
         """Decodes a compressed image once, for all conversions up to that size."""
 
+    def bgr_view(self) -> np.ndarray | None:
+        """Returns the pixels without a copy, if they are 8-bit BGR already."""
+        return None
+
     def full_bgr(self) -> np.ndarray:
         return self.bgr(np.empty((self.height, self.width, 3), np.uint8))
 
@@ -63,6 +67,9 @@ class Interleaved(Picture):
 
     def crop(self, left: int, top: int, right: int, bottom: int) -> "Picture":
         return Interleaved(self._pixels[top:bottom, left:right], self._rgb, self._gain)
+
+    def bgr_view(self) -> np.ndarray | None:
+        return self._pixels if self._to_bgr is None and self._pixels.dtype == np.uint8 else None
 
     def _convert(self, pixels: np.ndarray, code: int | None, out: np.ndarray) -> np.ndarray:
         if code is None and pixels.dtype == np.uint8:

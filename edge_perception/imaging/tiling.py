@@ -34,6 +34,8 @@ class TileGrid:
         # A side at the frame's edge cuts nothing, so its seam lies infinitely far out.
         at_edge = np.abs(self.regions - (0, 0, *size)) <= 1
         self._seams = np.where(at_edge, -np.inf * _INWARDS, self.regions).astype(np.float32)
+        # An object with its middle in here is shown whole, unless it is larger than the overlap.
+        self.inner = self._seams + _INWARDS * self._overlap / 2
 
     def __len__(self) -> int:
         return len(self.regions)

@@ -11,7 +11,7 @@ from edge_perception.inference.preprocessing import BORDER_GREY
 
 Size = tuple[int, int]
 Corners = tuple[int, int, int, int]
-_CUT_MARGIN = 2  # a box this close to a region's side may be only a part of its object
+_CUT_MARGIN = 6  # a box this close to a region's side may be only a part of its object
 _INWARDS = np.array([1, 1, -1, -1], np.float32)
 
 

@@ -46,8 +46,12 @@ class Postprocessor:
             raise self._wrong_labels(f"found class number {classes.max()}")
 
     def ranked(self, candidates: Candidates, exit_spec: Exit) -> Candidates:
-        """Suppresses overlapping boxes, and puts the best first. NaN raises FloatingPointError."""
+        """Checks the boxes, and then suppresses those that overlap."""
         self.check(candidates)
+        return self.suppressed(candidates, exit_spec)
+
+    def suppressed(self, candidates: Candidates, exit_spec: Exit) -> Candidates:
+        """Suppresses overlapping boxes, and puts the best first."""
         boxes, scores, classes, count = candidates
         if not len(scores):
             return candidates

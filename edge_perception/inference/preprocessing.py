@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from edge_perception.imaging.boxes import undo_rotation
 from edge_perception.imaging.buffers import scratch
 from edge_perception.imaging.frame import Frame
 from edge_perception.inference.bundle import Input
@@ -30,6 +31,12 @@ class Layout(NamedTuple):
 def layout_of(spec: Input, frame: Frame) -> Layout:
     upright_size = frame.size[::-1] if frame.rotation_deg % 180 else frame.size
     return _layout(spec, *upright_size)
+
+
+def boxes_in_input(boxes: np.ndarray, frame: Frame, layout: Layout) -> np.ndarray:
+    """Converts boxes from the frame's pixels to those of the model's input."""
+    upright = undo_rotation(boxes / (frame.size * 2), -frame.rotation_deg % 360)
+    return upright * ((layout.columns, layout.rows) * 2) + (layout.left, layout.top) * 2
 
 
 def size_range(spec: Input) -> tuple[tuple[int, int], tuple[int, int]]:

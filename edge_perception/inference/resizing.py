@@ -1,13 +1,12 @@
 """Adapts a bundle to a smaller input size."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
 
-from edge_perception.inference.bundle import Bundle, Stage, write_bundle
+from edge_perception.inference.bundle import Bundle, write_bundle
 from edge_perception.inference.catalog import cached_bundle
 
 if TYPE_CHECKING:
@@ -24,49 +23,29 @@ def resize_bundle(bundle: Bundle, scale: float) -> Bundle | None:
     width, height = (max(1, round(side * scale / step)) * step for side in sides)
     if spec.multiple > 1:
         return replace(bundle, input=replace(spec, width=width, height=height))
-    if not _is_convolutional(bundle):
+    return with_fixed_size(bundle, width, height)
+
+
+def with_fixed_size(bundle: Bundle, width: int, height: int) -> Bundle | None:
+    """Rewrites a model like `distill`'s for another input size. Returns None for other kinds."""
+    spec = bundle.input
+    if spec.multiple > 1 or any(stage.exit.decoder != "grid_logits" for stage in bundle.stages):
         return None
 
     def write(folder: Path) -> None:
-        picture = _write_stages(folder, bundle, bundle.stages, width, height)
+        import onnx  # slow to import, and not needed once the bundle is cached
+
+        folder.mkdir()
+        for stage in bundle.stages:
+            for variant, name in stage.files.items():
+                model = onnx.load(bundle.verified_file(stage, variant))
+                _scale_shapes(model.graph, height / spec.height, width / spec.width)
+                onnx.save(model, folder / name)
         bundle.copy_windows_to(folder)
+        picture = {**bundle.manifest["input"], "width": width, "height": height}
         write_bundle(folder, {**bundle.manifest, "input": picture})
 
     return cached_bundle(f"{bundle.hash} {width} {height}", write)
-
-
-def first_stage_at(bundle: Bundle, size: tuple[int, int]) -> Bundle | None:
-    """Returns a bundle of the first stage alone, or None if its input size can't be changed."""
-    if bundle.input.multiple > 1 or not _is_convolutional(bundle):
-        return None
-
-    def write(folder: Path) -> None:
-        picture = _write_stages(folder, bundle, bundle.stages[:1], *size)
-        stages = bundle.manifest["stages"][:1]
-        write_bundle(
-            folder, {**bundle.manifest, "input": picture, "stages": stages, "windows": None}
-        )
-
-    return cached_bundle(f"{bundle.hash} {size} first stage", write)
-
-
-def _is_convolutional(bundle: Bundle) -> bool:
-    return all(stage.exit.decoder == "grid_logits" for stage in bundle.stages)
-
-
-def _write_stages(
-    folder: Path, bundle: Bundle, stages: Sequence[Stage], width: int, height: int
-) -> dict[str, object]:
-    """Writes their files for that input size, and returns the manifest's new `input`."""
-    import onnx  # slow to import, and not needed once the bundle is cached
-
-    folder.mkdir()
-    for stage in stages:
-        for variant, name in stage.files.items():
-            model = onnx.load(bundle.verified_file(stage, variant))
-            _scale_shapes(model.graph, height / bundle.input.height, width / bundle.input.width)
-            onnx.save(model, folder / name)
-    return {**bundle.manifest["input"], "width": width, "height": height}
 
 
 def _scale_shapes(graph: "onnx.GraphProto", y_scale: float, x_scale: float) -> None:

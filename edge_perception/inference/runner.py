@@ -18,6 +18,7 @@ from edge_perception.inference.bundle import Bundle, Exit
 from edge_perception.inference.decoders import DECODERS, Candidates
 from edge_perception.inference.postprocessing import Postprocessor
 from edge_perception.inference.preprocessing import Layout, fill_input, layout_of
+from edge_perception.inference.window_cache import WindowCache
 from edge_perception.inference.windows import WindowRefiner
 
 # Candidates reach down to this share of the uncertain range's lower end, so that a score near that
@@ -114,6 +115,11 @@ class StagedRunner(Runner):
         if self._refiner:  # a blank frame needs only the first stage, so warms up no other
             list(self.network.run(self._pictures([self.blank_frame()])[1], self.background))
             self.network.run_windows(self.background)
+
+    def cache_windows(self) -> None:
+        """Lets windows whose pixels haven't changed keep their results. It is for video."""
+        if self._refiner:
+            self._refiner.cache = WindowCache()
 
     def close(self) -> None:
         self.network.close()

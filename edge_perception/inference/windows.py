@@ -7,6 +7,7 @@ from edge_perception.inference.backends import Network
 from edge_perception.inference.bundle import Bundle
 from edge_perception.inference.decoders import Candidates, window_logits
 from edge_perception.inference.preprocessing import BORDER_GREY
+from edge_perception.inference.window_cache import WindowCache
 
 _ALIASING_RATIO = 1.5  # a window that shrinks by more is sampled at twice its size, and halved
 _FINAL_STAGE_CALLS = 5  # of the window network, which take about as long on a CPU
@@ -19,6 +20,7 @@ class WindowRefiner:
         assert bundle.windows
         self._spec, self._network = bundle.windows, network
         self.lowest_score, self._sure_score = bundle.stages[0].exit.doubt
+        self.cache: WindowCache | None = None  # only for a CPU, which runs one window at a time
 
     def needs_final_stage(self, early: Candidates) -> bool:
         """Whether an uncertain box is too large for a window, or there are too many."""
@@ -32,15 +34,12 @@ class WindowRefiner:
 
     def refined(self, picture: np.ndarray, ranked: Candidates, background: bool) -> Candidates:
         """Returns the boxes of one input picture, after a look at those that get a window."""
-        spec, network = self._spec, self._network
+        spec = self._spec
         if not len(rows := self._rows(ranked)):
             return ranked
         squares = squares_around(ranked.boxes[rows], spec.context, spec.margin)
-        tables, step = [], len(network.windows)
-        for start in range(0, len(rows), step):
-            cut_windows(picture, squares[start : start + step], network.windows)
-            tables.append(network.run_windows(background).reshape(step, -1).copy())
-        seen = window_logits(np.concatenate(tables)[: len(rows)])
+        squares, table = self._look_up_or_run(picture, squares, background)
+        seen = window_logits(table)
         boxes, scores, classes = (column.copy() for column in ranked[:3])
         seen_boxes = seen.boxes * squares[:, 2:] + squares[:, [0, 1, 0, 1]]
         boxes[rows] += spec.weight * (seen_boxes - boxes[rows])
@@ -48,6 +47,27 @@ class WindowRefiner:
         scores[rows] *= (seen.scores * self._sure_score / scores[rows]) ** spec.weight
         classes[rows] = seen.classes
         return Candidates(boxes, scores, classes, seen.class_count)
+
+    def _look_up_or_run(
+        self, picture: np.ndarray, squares: np.ndarray, background: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the network's row for each square, and the squares that those are really for."""
+        if not self.cache:
+            return squares, self._run(picture, squares, background)
+        results = []
+        for square in squares.tolist():
+            if not (result := self.cache.find(picture, square)):
+                result = square, self._run(picture, np.array([square]), background)[0]
+                self.cache.add(picture, *result)
+            results.append(result)
+        return np.array([square for square, _ in results]), np.array([row for _, row in results])
+
+    def _run(self, picture: np.ndarray, squares: np.ndarray, background: bool) -> np.ndarray:
+        tables, network, step = [], self._network, len(self._network.windows)
+        for start in range(0, len(squares), step):
+            cut_windows(picture, squares[start : start + step], network.windows)
+            tables.append(network.run_windows(background).reshape(step, -1).copy())
+        return np.concatenate(tables)[: len(squares)]
 
     def _rows(self, ranked: Candidates) -> np.ndarray:
         """In a crowd, the faintest get no window, and keep their scores."""

@@ -114,6 +114,11 @@ class DetectorSettings:
     tile_batch: int = parameter(
         Number(1, 64, whole=True), 4, "How many tiles TensorRT runs at once, if the model can."
     )
+    max_tile_wait_ms: float = parameter(
+        Number(1, 60_000),
+        5000.0,
+        "With tiles, `degraded` is set if any ground in view has waited longer for the model.",
+    )
     cpu_affinity: frozenset[int] = parameter(
         Cpus(), "all", "CPUs for the frame path, DDS, and a model that fits the deadline."
     )

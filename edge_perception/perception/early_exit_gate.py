@@ -11,6 +11,7 @@ from edge_perception.inference.runner import ExitResult
 _NEAR_IOU, _SAME_IOU = 0.3, 0.5
 _CONTAINED_SHARE = 0.7  # the share of a box that lies in another, such as legs in a person
 _MAX_SCORE_RISE = 0.15  # a rejected box whose score has risen by more goes to the final exit again
+_MAX_REJECTED = 256
 
 
 class EarlyExitGate:
@@ -27,16 +28,16 @@ class EarlyExitGate:
         overlap, _ = _overlaps(early.candidates, final.detections)
         self._rejected = early.candidates[overlap.max(axis=1, initial=0) < _SAME_IOU]
 
-    def resolve(self, early: ExitResult, tracked: Detections) -> ExitResult | None:
-        """Returns the result without uncertainty, or None if the final exit is needed."""
-        resolved, is_complete = self.resolve_known(early, tracked)
-        return resolved if is_complete else None
+    def add_rejected(self, uncertain: Detections, confirmed: Detections) -> None:
+        """Notes more such candidates, until the final exit next processes the whole frame."""
+        unconfirmed = _overlaps(uncertain, confirmed)[0].max(axis=1, initial=0) < _SAME_IOU
+        self._rejected = Detections.joined([uncertain[unconfirmed], self._rejected])[:_MAX_REJECTED]
 
-    def resolve_known(self, early: ExitResult, tracked: Detections) -> tuple[ExitResult, bool]:
-        """Returns the result without its new uncertain detections, and whether it had none."""
+    def resolve(self, early: ExitResult, tracked: Detections) -> tuple[ExitResult, Detections]:
+        """Returns the result without uncertainty, and the new uncertain detections it omits."""
         candidates, (low, high) = early.candidates, early.doubt
         if not len(candidates):
-            return early, True
+            return early, candidates
         overlap, share = _overlaps(candidates, tracked)
         near = ((overlap >= _NEAR_IOU) | (share >= _CONTAINED_SHARE)).any(axis=1)
         uncertain = (candidates.scores >= low) & (candidates.scores < high) & ~near
@@ -49,7 +50,7 @@ class EarlyExitGate:
         kept[on_track.argmax(axis=0)[on_track.any(axis=0)]] = True
         scores = np.maximum(candidates.scores, np.float32(early.threshold))
         found = Detections(candidates.boxes, scores, candidates.labels, candidates.track_ids)[kept]
-        return dataclasses.replace(early, detections=found), not (uncertain & ~rejected).any()
+        return dataclasses.replace(early, detections=found), candidates[uncertain & ~rejected]
 
     def _were_rejected(self, candidates: Detections) -> np.ndarray:
         same_place = _overlaps(candidates, self._rejected)[0] >= _NEAR_IOU

@@ -12,7 +12,9 @@ from edge_perception.inference.mosaic_runner import MosaicRunner
 from edge_perception.inference.runner import ExitResult, Runner
 from edge_perception.perception.early_exit_gate import EarlyExitGate
 from edge_perception.perception.effort import FULL_EFFORT, Effort
+from edge_perception.perception.revisits import GroundStatus
 from edge_perception.perception.stage_timer import StageTimer
+from edge_perception.tracking.camera_motion import FrameMotion
 
 
 class ExitReason(Enum):
@@ -52,6 +54,7 @@ class InferenceJob:
     epoch: int = 0  # goes up when the tracks are reset
     tracked: Detections = field(default_factory=Detections.empty)  # predicted positions
     effort: Effort = FULL_EFFORT
+    motions: tuple[FrameMotion, ...] = ()  # the camera's, up to this frame; only with tiles
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class InferenceResult:
     reason: ExitReason
     tiles: ObservedTiles | None = None  # None without tiles
     thread_span: tuple[float, float] | None = None  # when a model's thread began and ended it
+    ground: GroundStatus | None = None  # only if the tiles are spread over frames
 
 
 class ExitPolicy:
@@ -103,9 +107,11 @@ class ExitPolicy:
                     self.gate.remember_rejected(early, result)
                 return
             early = result = result.with_narrower_doubt(job.effort.doubt_share)
-            if not run_to_final and (resolved := self.gate.resolve(result, job.tracked)):
-                yield InferenceResult(job, resolved, ExitReason.of_early_exit(result))
-                return
+            if not run_to_final:
+                resolved, uncertain = self.gate.resolve(result, job.tracked)
+                if not len(uncertain):
+                    yield InferenceResult(job, resolved, ExitReason.of_early_exit(result))
+                    return
             if due is not None and self.clock() + self.timer.expected_after(result) > due:
                 yield InferenceResult(job, result, ExitReason.DEADLINE)
                 if not run_to_final:

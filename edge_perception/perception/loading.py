@@ -65,6 +65,8 @@ class ModelLoader:
         on_cpu = isinstance(runner, StagedRunner) and runner.engine.backend in CPU_BACKENDS
         if not on_cpu or self.settings.tiles:
             return policy
+        assert isinstance(runner, StagedRunner)
+        runner.cache_windows()
         try:
             policy.mosaic = MosaicRunner.open(bundle, runner.engine)
         except UserError as error:

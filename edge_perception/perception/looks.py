@@ -25,7 +25,7 @@ Region = tuple[int, ...]
 
 
 class LookCollector:
-    """Gives at most three looks a second at each part of the picture. Not thread-safe."""
+    """Gives a few looks a second at each part of the picture. Not thread-safe."""
 
     def __init__(self) -> None:
         self._taken_at: dict[float, float] = {}  # each trusted picture's stamp, by its arrival
@@ -64,8 +64,11 @@ class LookCollector:
             if is_late or inference.reason is ExitReason.DEADLINE:
                 continue
             yield from self._switch_to(its_bundle, job.frame, job.effort.input_scale, settings)
+            # A tile may show new ground in every frame, so each report has room for one round.
+            room = len(inference.tiles.grid) - 1 if inference.tiles else 0
             for region in _regions(inference) if job.arrival in self._taken_at else ():
-                if job.arrival - self._looked_at.get(region, -math.inf) >= _LOOK_PERIOD_S:
+                since_s = job.arrival - self._looked_at.get(region, -math.inf)
+                if since_s >= _LOOK_PERIOD_S or len(self._looks) < room:
                     self._looked_at[region] = job.arrival
                     self._looks.append((self._taken_at[job.arrival], region))
         if received.at - self._reported_at >= _REPORT_PERIOD_S:

@@ -118,6 +118,7 @@ class ModelManager:
         if any(each.is_engaged for each in self.fallbacks):
             self._start_fallback(policy)
         in_background = policy.timer.fastest * 1e3 > self.budget_ms()
+        in_background |= all(each.has_too_many_tiles() for each in self.schedulers)
         if updater and updater.is_trying:
             # Without privileges, threads that go to the background can't come back.
             in_background &= self.in_background

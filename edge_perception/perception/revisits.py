@@ -1,10 +1,39 @@
-"""Measures how long each tile waits between two runs of the model."""
+"""Measures how long tiles, and the ground that moves through them, wait for the model."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from edge_perception.errors import joined
 from edge_perception.imaging.tiling import WHOLE, ObservedTiles
+from edge_perception.parameters.onboard import DetectorSettings
+
+_MAX_MISSED_SHARE = 0.03  # a turn sweeps the image's corners over about that much for an instant
+_MISSED = "ground is leaving the image unseen; fly slower or higher, or raise tile_scale"
+
+
+class GroundStatus(NamedTuple):
+    """How well the model keeps up with the ground."""
+
+    waits: np.ndarray  # seconds, for each patch in view
+    missed_share: float  # of the view: the ground that has lately left it unseen
+    is_motion_known: bool
+
+    def warning(self, settings: DetectorSettings) -> str:
+        # Without the motion, only a quick round of all tiles shows that no ground goes by unseen.
+        limit_ms = longest_wait_ms(settings) if self.is_motion_known else settings.max_result_age_ms
+        percent = math.ceil(100 * np.count_nonzero(self.waits > limit_ms / 1e3) / len(self.waits))
+        return joined(
+            _MISSED if self.missed_share > _MAX_MISSED_SHARE else "",
+            f"the model hasn't seen {percent}% of the image within {limit_ms:g} ms"
+            if percent
+            else "",
+        )
+
+
+def longest_wait_ms(settings: DetectorSettings) -> float:
+    return max(settings.max_tile_wait_ms, settings.max_result_age_ms)
 
 
 class TileRevisits(NamedTuple):
@@ -27,13 +56,6 @@ class TileRevisits(NamedTuple):
     def seconds(self, now: float) -> np.ndarray:
         """Returns each tile's revisit time, or its wait so far if that is longer."""
         return np.fmax(self.gaps, now - self.last_seen)
-
-    def overdue_warning(self, now: float, limit_ms: float) -> str:
-        if not self.columns:
-            return ""
-        overdue = np.count_nonzero(~((now - self.last_seen) * 1e3 <= limit_ms))
-        text = f"the model hasn't seen {overdue} of {len(self.gaps)} tiles within {limit_ms:g} ms"
-        return text if overdue else ""
 
 
 NO_TILES = TileRevisits(0, np.zeros(0), np.zeros(0))

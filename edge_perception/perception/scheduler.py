@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 
 from edge_perception.errors import joined
 from edge_perception.imaging.detections import Detections
@@ -13,12 +14,17 @@ from edge_perception.imaging.frame import Frame
 from edge_perception.inference.runner import RunTimes
 from edge_perception.parameters.onboard import DetectorSettings
 from edge_perception.perception.effort import Effort
-from edge_perception.perception.exit_policy import ExitReason, InferenceJob, InferenceResult
+from edge_perception.perception.exit_policy import (
+    ExitPolicy,
+    ExitReason,
+    InferenceJob,
+    InferenceResult,
+)
 from edge_perception.perception.remote_fusion import RemoteResultFusion
 from edge_perception.perception.revisits import NO_TILES, TileRevisits
-from edge_perception.perception.roi_planner import RoiPlan
-from edge_perception.perception.roi_policy import RoiPolicy
+from edge_perception.perception.roi_policy import RoiPolicy, RoiResult
 from edge_perception.perception.workers import ModelWorker
+from edge_perception.tracking.camera_motion import CameraMotion
 from edge_perception.tracking.tracker import Tracker
 
 _STAMP_JITTER_NS = 50_000_000
@@ -29,7 +35,9 @@ _SHARE_BEFORE_FLOW = 0.75  # of the wait
 _MAX_PERIODS = 1.5  # after two, the next frame would be overtaken
 _SILENT_AFTER_PERIODS = 2.5
 _RECENT_FRAMES = 15
+_MIN_SHARE_OF_TILES, _MIN_FRAMES_PER_AGE = 0.25, 4
 _MIN_PERIODS_FOR_ROIS = 1.5  # between whole frames; with fewer, nearly all are processed whole
+_MAX_ROI_SHARE = 0.4  # of the time that a frame has left, for their network's call
 _FINAL_DEPTH = 1000  # so that one model's final exit can overrule another's
 
 
@@ -57,6 +65,7 @@ class Answer:
     remote_server: str = ""
     remote_trace: str = ""
     remote_age: float = math.nan  # of the newest frame that a server has seen, while that counts
+    whole_frame_age: float = math.nan  # as `result_age`, but without regions of interest
     run_times: RunTimes = RunTimes()  # noqa: RUF009 (immutable). Of the frame's own result
     thread_span: tuple[float, float] | None = None  # likewise
     merging: float = 0.0  # seconds from having that result to the answer
@@ -94,14 +103,22 @@ class DeadlineScheduler:
         self._applying: InferenceResult | None = None
         self.merged_results: deque[InferenceResult] = deque(maxlen=4)  # for the caller to take
         self._epoch = 0
-        self._revisits = NO_TILES
+        self._revisits, self._motion = NO_TILES, CameraMotion()
         self._threshold = 0.0  # of the last answer
         self._rois, self._whole_frame_at = RoiPolicy(), -math.inf
-        self._postponed: InferenceJob | None = None  # the worker gets it after the answer
+        self._after_answer: Callable[[], None] | None = None  # model work for the last frame
 
     def model_budget(self) -> float:
         """Returns the seconds that a frame can wait without being late, or delaying the next."""
         return min(self._wait_limit(), self._period())
+
+    def has_too_many_tiles(self) -> bool:
+        """Whether a frame would get few of its tiles by waiting, and the next can report them."""
+        if not (self._revisits.columns and (policy := self.worker.policy)):
+            return False
+        round_s = policy.timer.fastest * len(self._revisits.gaps) / policy.runner.batch
+        is_frequent = self._period() * 1e3 < self.settings.max_result_age_ms / _MIN_FRAMES_PER_AGE
+        return is_frequent and round_s * _MIN_SHARE_OF_TILES > self.model_budget()
 
     def next_frame_must_start_by(self, now: float, cameras: int) -> float:
         """Returns when the tracker must begin on the next frame, if all cameras' come at once."""
@@ -125,44 +142,68 @@ class DeadlineScheduler:
         before a server's results are merged in.
         """
         self._note_frame(frame, arrival, dropped)
+        if self.settings.tiles:
+            self._motion.follow(frame)
         runs_model = self._is_model_run_due(arrival)
         job = self._last = self._job(frame, arrival, runs_model)
-        plan = self._roi_plan(job) if runs_model else None
-        if runs_model and not plan:
+        from_rois = self._run_on_rois(job) if runs_model else None
+        answers_first = self.has_too_many_tiles()
+        if runs_model and answers_first:
+            self._after_answer = partial(self._offer, job)
+        elif runs_model and not from_rois:
             self._offer(job)
-        self._tracker.advance_by_velocity(frame, job.number)
+        self._tracker.advance_by_velocity(frame, job.number, job.motions)
         self.remote.note_frame(frame, arrival, self._period())
         max_age_ms = max(self.settings.max_result_age_ms, late_result_ms)
-        if plan:
-            answer = self._answer_from_rois(job, plan, max_age_ms)
+        if from_rois:
+            answer = self._answer_from_rois(from_rois, max_age_ms)
+        elif answers_first:  # the camera's motion has moved the boxes, so their own flow can wait
+            answer = self._build_answer(job, 0.0, max_age_ms, self._clock())
         else:
             answer = self._answer_from_whole_frame(job, max_age_ms)
         return self._with_remote_results(complete(answer))
 
     def _offer(self, job: InferenceJob) -> None:
-        self._postponed, self._whole_frame_at = None, job.arrival
+        self._whole_frame_at = job.arrival
         self.worker.offer(job)
 
-    def _roi_plan(self, job: InferenceJob) -> RoiPlan | None:
-        """Returns the next frame's regions of interest, or None if the whole frame is needed."""
-        policy, applied, settings = self.worker.policy, self._applied, self.settings
-        if not (policy and policy.mosaic and applied) or settings.tiles or self.worker.failure:
+    def _policy_for_rois(self, job: InferenceJob) -> ExitPolicy | None:
+        """Returns the model, if regions of interest may answer frames like this one."""
+        policy, settings = self.worker.policy, self.settings
+        if (
+            not (policy and policy.mosaic and self._applied)
+            or settings.tiles
+            or self.worker.failure
+        ):
             return None
         rate_hz = max(settings.whole_frame_rate_hz, settings.final_exit_rate_hz)
-        if job.effort.always_final or _MIN_PERIODS_FOR_ROIS * self._period() * rate_hz > 1:
-            return None
-        return self._rois.prepare(policy.mosaic, job.frame, self._tracker.predicted())
+        is_frequent = _MIN_PERIODS_FOR_ROIS * self._period() * rate_hz <= 1
+        # They would hide from `result_age` that whole frames have stopped being processed.
+        is_recent = (job.arrival - self._applied.job.arrival) * 1e3 < settings.max_result_age_ms / 2
+        return policy if is_frequent and is_recent and not job.effort.always_final else None
 
-    def _answer_from_rois(self, job: InferenceJob, plan: RoiPlan, max_age_ms: float) -> Answer:
-        policy = self.worker.policy
-        assert policy
-        inference, track_ids, needs_whole_frame = self._rois.run(policy, plan, job)
-        start = self._clock()
-        is_confirmed = self._tracker.update_some(inference.result.detections, track_ids)
+    def _run_on_rois(self, job: InferenceJob) -> RoiResult | None:
+        """Returns None if the frame has to go to the worker instead."""
+        if not (policy := self._policy_for_rois(job)):
+            return None
+        left = min(job.arrival + self.model_budget(), self.wait_until) - self._clock()
+        return self._rois.run(policy, job, self._tracker.predicted(), _MAX_ROI_SHARE * left)
+
+    def _answer_from_rois(self, rois: RoiResult, max_age_ms: float) -> Answer:
+        start, job = self._clock(), rois.inference.job
+        is_confirmed = self._tracker.update_some(rois.inference.result.detections, rois.track_ids)
+        self._after_answer = partial(self._follow_up_on_rois, rois, is_confirmed)
+        return self._build_answer(job, 0.0, max_age_ms, start, rois.inference)
+
+    def _follow_up_on_rois(self, rois: RoiResult, is_confirmed: bool) -> None:
+        """Settles what the answer has left open, in time for the next frame."""
+        job = rois.inference.job
         is_due = job.arrival - self._whole_frame_at >= 1 / self.settings.whole_frame_rate_hz
-        if is_due or needs_whole_frame or not is_confirmed or policy.is_final_exit_due(job):
-            self._postponed = replace(job, due=None)
-        return self._build_answer(job, 0.0, max_age_ms, start, inference)
+        is_due |= rois.policy.is_final_exit_due(job)
+        if is_due or not is_confirmed or (newcomers := self._rois.verify(rois)) is None:
+            self._offer(replace(job, due=None))
+        elif len(newcomers):
+            self._tracker.update_some(newcomers, [])
 
     def _answer_from_whole_frame(self, job: InferenceJob, max_age_ms: float) -> Answer:
         arrival, due, settings = job.arrival, job.due, self.settings
@@ -187,19 +228,22 @@ class DeadlineScheduler:
         """Forgets all frames, tracks and results. Track ids are still never used twice."""
         self._tracker.reset()
         self.remote.reset()
-        self._last = self._applied = self._applying = self._postponed = None
+        self._last = self._applied = self._applying = self._after_answer = None
         self.merged_results.clear()
         self._epoch, self._revisits = self._epoch + 1, NO_TILES
+        self._motion = CameraMotion()
 
     def do_deferred_work(self) -> bool:
         """Does one short piece of the work between frames. Returns False if there is none."""
-        if self._postponed:
-            self._offer(self._postponed)
+        if work := self._after_answer:
+            self._after_answer = None
+            work()
+            return True
         if self._merge_onboard_results() or self.remote.do_deferred_work():
             return True
         self._tracker.predicted()  # which it keeps for the next frame
-        if self._last:
-            self._roi_plan(self._last)  # likewise
+        if self._last and (policy := self._policy_for_rois(self._last)):
+            self._rois.prepare(policy, self._last.frame, self._tracker.predicted())  # likewise
         return False
 
     def _merge_onboard_results(self) -> bool:
@@ -239,7 +283,7 @@ class DeadlineScheduler:
         return self.settings.deadline_ms / 1e3 - self._reserve()
 
     def _note_frame(self, frame: Frame, arrival: float, dropped: int) -> None:
-        self._number += 1
+        self._number, self._after_answer = self._number + 1, None
         if last := self._last:
             self._periods.append(max(0.0, arrival - last.arrival) / (1 + dropped))
             went_back = frame.header.stamp_ns < last.frame.header.stamp_ns - _STAMP_JITTER_NS
@@ -266,7 +310,7 @@ class DeadlineScheduler:
             frame,
             self._number,
             arrival,
-            due if fits else None,
+            due if fits and not self.has_too_many_tiles() else None,
             settings.score_threshold,
             settings.classes,
             1 / settings.final_exit_rate_hz,
@@ -274,6 +318,7 @@ class DeadlineScheduler:
             self._epoch,
             self._tracker.predicted().filtered(self._threshold),
             self.effort,
+            motions=self._motion.recent,
         )
 
     def _build_answer(
@@ -307,7 +352,7 @@ class DeadlineScheduler:
         self._threshold = threshold
         found = self._tracker.detections().filtered(threshold, settings.classes)
         revisits = self._revisits
-        overdue = revisits.overdue_warning(now, settings.max_result_age_ms)
+        overdue = inference.ground.warning(settings) if inference.ground else ""
         degraded = joined(degraded, self.worker.degraded, overdue)
         own = inference if inference.job is job else from_rois
         if from_rois:
@@ -322,6 +367,7 @@ class DeadlineScheduler:
             revisits,
             reason,
             threshold,
+            whole_frame_age=now - inference.job.arrival,
             run_times=own.result.times if own else RunTimes(),
             thread_span=own.thread_span if own else None,
             merging=merging,

@@ -53,6 +53,7 @@ class FrameStatistics:
         values["latency_median_ms"] = f"{self.median_ms():.1f}"
         values["latency_max_ms"] = f"{max(ms for _, ms in recent):.1f}"
         values["result_age_ms"] = f"{last.result_age * 1e3:.0f}"
+        values["whole_frame_age_ms"] = f"{last.whole_frame_age * 1e3:.0f}"
         if last.revisits.columns:
             waits = last.revisits.seconds(now)
             values["tiles"], values["tile_revisit_max_ms"] = len(waits), f"{waits.max() * 1e3:.0f}"

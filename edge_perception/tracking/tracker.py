@@ -20,6 +20,7 @@ from edge_perception.tracking.association import (
     confirms_prediction,
     iou_matrix,
 )
+from edge_perception.tracking.camera_motion import FrameMotion, moved, over_frames
 from edge_perception.tracking.flow import downscale, estimate_ego_motion
 
 _HISTORY_FRAMES = 512
@@ -35,6 +36,7 @@ class _FrameState:
     thumbnail: np.ndarray
     downscaled: np.ndarray
     total_ego_motion: complex = 0j  # since the first frame
+    motions: Sequence[FrameMotion] = ()  # if there are any, they stand in for the ego-motion
 
 
 @dataclass
@@ -83,10 +85,18 @@ class Tracker:
         self.advance_by_velocity(frame, number)
         self.apply_flow()
 
-    def advance_by_velocity(self, frame: Frame, number: int) -> None:
-        """Moves the tracks to the next frame by velocity alone. Call `apply_flow` or `update`."""
+    def advance_by_velocity(
+        self, frame: Frame, number: int, motions: Sequence[FrameMotion] = ()
+    ) -> None:
+        """Moves the tracks to the next frame by velocity alone. Call `apply_flow` or `update`.
+
+        With the camera's `motions` up to this frame, the tracks also follow its turns and jerks.
+        """
         if self._history:
             state = _FrameState(number, self._predict()[0], _NO_PICTURE, _NO_PICTURE)
+            if motions and motions[-1].is_known:
+                state.motions, previous = motions, self._history[-1]
+                state.tracks = steps.predict(previous.tracks, self._ego_motion_of(previous, state))
             self._pending = _PendingFrame(frame, self._history[-1])
         else:
             thumbnail = frame.thumbnail
@@ -101,7 +111,7 @@ class Tracker:
         """Replaces the prediction with optical flow, unless a result has confirmed it."""
         if self._pending and not self._pending.confirmed:
             previous, newest = self._read_pixels(self._pending)
-            newest.tracks, self._needs_matching = _propagate(previous, newest), True
+            newest.tracks, self._needs_matching = self._propagate(previous, newest), True
 
     def update(
         self, number: int, found: Detections, depth: int = 0, observed: _Observed = None
@@ -139,14 +149,15 @@ class Tracker:
     def update_some(self, found: Detections, looked_for: Sequence[int]) -> bool:
         """Updates the newest frame's tracks from regions around those with these ids.
 
-        Results for past frames stay welcome. Returns False if most weren't where they should be.
+        It counts no miss, and results for past frames can still follow. Returns False if most of
+        those tracks weren't where they had been predicted.
         """
         while self.is_propagating:
             self.do_deferred_work()
         state, found = self._history[-1], self._in_track_units(found)
-        covered = (state.tracks["id"][:, None] == looked_for).any(axis=1)
         overlap = iou_matrix(found, state.tracks, self._classes)
-        is_confirmed = confirms_most(overlap[:, covered])
+        had_region = (state.tracks["id"][:, None] == looked_for).any(axis=1)
+        is_confirmed = confirms_most(overlap[:, had_region])
         if self._pending and is_confirmed:
             self._pending.confirmed = True
         elif self._finish_frame():
@@ -206,7 +217,7 @@ class Tracker:
         stride = -(-behind // self._steps_left)  # rounded up
         index = max(0, start.number + stride - self._history[0].number)
         end = self._history[index]
-        end.tracks = steps.match_templates(_propagate(start, end), end.thumbnail, stride)
+        end.tracks = steps.match_templates(self._propagate(start, end), end.thumbnail, stride)
         for skipped in range(max(0, index - stride + 1), index):
             self._history[skipped].tracks = end.tracks
         self._steps_left -= 1
@@ -247,7 +258,15 @@ class Tracker:
         self._prediction = None
         return True
 
+    def _propagate(self, start: _FrameState, end: _FrameState) -> np.ndarray:
+        ego_motion, frames = self._ego_motion_of(start, end), end.number - start.number
+        return steps.propagate(start.tracks, start.thumbnail, end.thumbnail, ego_motion, frames)
 
-def _propagate(start: _FrameState, end: _FrameState) -> np.ndarray:
-    ego_motion, frames = end.total_ego_motion - start.total_ego_motion, end.number - start.number
-    return steps.propagate(start.tracks, start.thumbnail, end.thumbnail, ego_motion, frames)
+    def _ego_motion_of(self, start: _FrameState, end: _FrameState) -> complex | np.ndarray:
+        """The ground's shift between two frames: one for all of `start`'s tracks, or each's own."""
+        if not end.motions:
+            return end.total_ego_motion - start.total_ego_motion
+        boxes, scale = start.tracks["box"], self._to_frame[:2]
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2 * scale
+        shifts = moved(centres, over_frames(end.motions, end.number - start.number)) - centres
+        return (shifts / scale).view(np.complex64)[:, 0]

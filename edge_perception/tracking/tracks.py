@@ -45,7 +45,7 @@ _MAX_GAP_FRAMES = 5
 _MAX_CHECKS_PER_FRAME = 32
 
 
-def predict(tracks: np.ndarray, ego_motion: complex) -> np.ndarray:
+def predict(tracks: np.ndarray, ego_motion: complex | np.ndarray) -> np.ndarray:
     """Moves the tracks one frame on, at constant velocity."""
     tracks = _copy(tracks)
     _move(tracks["box"], tracks["velocity"] + ego_motion)
@@ -54,7 +54,11 @@ def predict(tracks: np.ndarray, ego_motion: complex) -> np.ndarray:
 
 
 def propagate(
-    tracks: np.ndarray, before: np.ndarray, after: np.ndarray, ego_motion: complex, frames: int
+    tracks: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    ego_motion: complex | np.ndarray,
+    frames: int,
 ) -> np.ndarray:
     """Moves the tracks by optical flow to a thumbnail that is `frames` later."""
     if not len(tracks):

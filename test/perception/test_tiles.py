@@ -25,7 +25,7 @@ def fly(flight, count, boxes=WALKERS, **options):
 
 @pytest.fixture
 def flight(spotter):
-    return Flight(spotter, 0.004, tiles=True)
+    return Flight(spotter, 0.003, tiles=True)
 
 
 def small(detections):
@@ -36,7 +36,7 @@ def small(detections):
 def test_tiles_share_out_the_deadline_and_the_tracks_keep_their_ids(flight):
     answers = fly(flight, 60)
     assert {answer.rung for answer in answers} <= {Rung.EARLY_EXIT, Rung.FINAL_EXIT}
-    assert "tiles within 1000 ms" in answers[0].degraded
+    assert "of the image within 5000 ms" in answers[0].degraded
     for answer in answers[20:]:
         assert answer.degraded == ""
         assert overlaps(WALKERS, answer.detections.boxes).min() > 0.7
@@ -62,7 +62,7 @@ def test_a_newcomer_is_found_and_one_who_has_left_is_dropped(flight):
 
 
 def test_a_slow_model_works_through_the_tiles_in_the_background(spotter):
-    flight = Flight(spotter, 0.04, tiles=True)
+    flight = Flight(spotter, 0.04, tiles=True, max_tile_wait_ms=1000)
     last = fly(flight, 150)[-1]
     assert last.rung is Rung.TRACK
     assert overlaps(WALKERS, last.detections.boxes).min() > 0.7

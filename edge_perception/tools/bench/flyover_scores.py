@@ -30,7 +30,10 @@ class FlyoverScorer:
         reach = np.vstack([on_ground(corners, matrix) for matrix in clip.to_pixels])
         sides = map(np.arange, reach.min(axis=0), reach.max(axis=0), (PATCH_M, PATCH_M))
         patches = np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 2)
-        self._patches, self._patches_in_view = self._long_in_view(patches)
+        self._hectares_in_all = len(self._long_in_view(patches)[0]) * PATCH_M**2 / 1e4
+        # The model has seen the first frame while it warmed up, or else has had no time for it.
+        is_new = ~self._inside(patches, 0, _FRAME, -PATCH_M)
+        self._patches, self._patches_in_view = self._long_in_view(patches[is_new])
         self._people, self._people_in_view = self._long_in_view(clip.people)
         self.people, self.hectares = len(self._people), len(self._patches) * PATCH_M**2 / 1e4
 
@@ -42,8 +45,7 @@ class FlyoverScorer:
             looks += seen
             waits = (waits + 1) * in_view
             longest, waits = np.maximum(longest, waits), waits * ~seen
-        is_new = ~self._patches_in_view[0]
-        hectares = np.count_nonzero(is_new & (looks >= 2)) * PATCH_M**2 / 1e4
+        hectares = np.count_nonzero(looks >= 2) * PATCH_M**2 / 1e4
         return {
             "seen once, %": 100 * np.mean(looks >= 1),
             "seen twice, %": 100 * np.mean(looks >= 2),
@@ -67,7 +69,7 @@ class FlyoverScorer:
             "recall, %": 100 * np.any(boxed, axis=0).mean(),
             "in each frame, %": 100 * np.array(boxed)[self._people_in_view[list(answers)]].mean(),
             "false boxes a frame": false_boxes / len(answers),
-            "false places a ha": len(false_places) / self.hectares,
+            "false places a ha": len(false_places) / self._hectares_in_all,
         }
 
     def _long_in_view(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,10 +78,12 @@ class FlyoverScorer:
         counts = in_view.sum(axis=0) >= MIN_IN_VIEW_S * FPS
         return points[counts], in_view[:, counts]
 
-    def _inside(self, points: np.ndarray, number: int, regions: np.ndarray) -> np.ndarray:
-        """Masks the points around which one of the regions shows a whole patch."""
+    def _inside(
+        self, points: np.ndarray, number: int, regions: np.ndarray, side_m: float = PATCH_M
+    ) -> np.ndarray:
+        """Masks the points around which one of the regions shows a whole square."""
         x, y = transformed(points, self._clip.to_pixels[number]).T
-        half = PATCH_M / METRES_PER_PIXEL / 2
+        half = side_m / METRES_PER_PIXEL / 2
         left, top, right, bottom = np.add(regions, (half, half, -half, -half)).T[..., None]
         return ((left <= x) & (x <= right) & (top <= y) & (y <= bottom)).any(axis=0)
 

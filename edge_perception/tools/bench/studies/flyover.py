@@ -24,6 +24,7 @@ from edge_perception.perception.offline import OfflineDetector
 from edge_perception.recordings.sources import open_recording
 from edge_perception.ros.adapters.detections import detections_from
 from edge_perception.ros.adapters.headers import stamp_ns
+from edge_perception.ros.runtime.qos import qos_profile
 from edge_perception.system.terminal import say, warn, with_progress
 from edge_perception.system.threads import usable_cpus
 from edge_perception.system.vitals import cpu_seconds
@@ -57,11 +58,14 @@ class _Recorder:
     """Keeps a node's messages as bytes, so that parsing them takes no CPU from the node."""
 
     def __init__(self, probe: LatencyProbe) -> None:
-        topics = {FrameReport: "frame_report", Detection2DArray: "detections"}
-        topics[ModelLooks] = "_ipc/model_looks"  # what the coverage map is made from
+        topics = {
+            FrameReport: ("frame_report", 100),
+            Detection2DArray: ("detections", 100),
+            ModelLooks: ("_ipc/model_looks", qos_profile("ipc")),  # from which coverage is made
+        }
         self.received: dict[type, list[bytes]] = {kind: [] for kind in topics}
-        for kind, topic in topics.items():
-            probe.node.create_subscription(kind, topic, self.received[kind].append, 100, raw=True)
+        for kind, (topic, qos) in topics.items():
+            probe.node.create_subscription(kind, topic, self.received[kind].append, qos, raw=True)
 
     def parsed(self, kind: type) -> list:
         return [deserialize_message(message, kind) for message in self.received[kind]]
@@ -104,7 +108,7 @@ def run(setup: Setup, report: Report) -> None:
     note = (
         f"{len(clip) / FPS:g} s at {flyover_clip.SPEED_M_S:g} m/s, {flyover_clip.HEIGHT_M:.0f} m "
         f"up, {flyover_clip.METRES_PER_PIXEL * 100:g} cm a pixel. {scorer.hectares:.1f} ha in "
-        f"patches of {PATCH_M:g} m were in view for {MIN_IN_VIEW_S:g} s or more."
+        f"patches of {PATCH_M:g} m came into view, for {MIN_IN_VIEW_S:g} s or more."
     )
     report.table("Flyover: ground", rows, note)
 
