@@ -18,6 +18,9 @@ from edge_perception.system.memory import freeze_startup_objects
 from edge_perception.system.threads import ThreadPlacer
 
 _MISMATCH_SHOWN_S = 30.0  # a drone that was refused asks again sooner
+# With this many requests queued for each worker, a new one loses nothing if it is read a little
+# later. Waking for each of its packets would take a tenth of a core from a quick model.
+_BACKLOG, _RECEIVE_PAUSE_S = 4, 0.016
 
 
 class InferenceService:
@@ -35,7 +38,7 @@ class InferenceService:
         tiers: Sequence[RayTier] = (),
     ) -> None:
         member.check_signature(settings.full_model)
-        loop, self._log = member.loop, member.log
+        loop, self._log, self._link = member.loop, member.log, member.transport.link
         self._placer = ThreadPlacer((), settings.background_cpu_affinity, 0)
         self.pool = WorkerPool(loop.call_soon_threadsafe, self._log.warn, self._on_worker_ready)
         self.server = InferenceServer(loop.time, send, self.pool.run_batch, own)
@@ -86,6 +89,9 @@ class InferenceService:
 
     def _tick(self) -> None:
         self.server.tick()
+        batcher = self.server.batcher
+        has_backlog = 0 < _BACKLOG * len(batcher.workers) <= len(batcher.queue)
+        self._link.receive_pause_s = _RECEIVE_PAUSE_S if has_backlog else 0.0
         for tier in self.tiers:
             if tier.autoscaler:
                 tier.autoscaler.tick()

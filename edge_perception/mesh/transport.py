@@ -35,6 +35,7 @@ class PacketLink(Protocol):
     """Carries packets between members, with no guarantee of delivery."""
 
     domain_id: int
+    receive_pause_s: float  # for how long it may let packets collect, to save CPU
 
     def connect(self, member: int) -> None:
         """Prepares for sending to one member. Does nothing if that has been done."""

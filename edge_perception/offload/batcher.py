@@ -104,12 +104,19 @@ class Batcher:
         return [task for task in tasks if task not in self.queue and not self._is_running(task)]
 
     def submit(self, task: Task) -> None:
-        task.queued_at = self._requested_at[task.client] = self._clock()
+        """Queues a task, or refuses it. A busy server puts off `plan`, to keep refusals cheap."""
+        now = task.queued_at = self._requested_at[task.client] = self._clock()
+        workers = self.available().values()
+        is_busy = bool(workers) and all(worker.running for worker in workers)
         if sum(queued.client == task.client for queued in self.queue) >= MAX_QUEUED_PER_CLIENT:
             self._shed(task, f"{MAX_QUEUED_PER_CLIENT} of this drone's requests are waiting")
-        else:
+        elif not is_busy or task.urgent or task.own or len(self.queue) >= MAX_QUEUED:
             self.queue.append(task)
             self.plan()
+        elif now + self.wait_s(task.client) + self.service_s() > task.deadline:
+            self._shed(task, TOO_LATE)
+        else:
+            self.queue.append(task)
 
     def finish(self, number: int, seconds: float) -> list[Task]:
         """Returns the tasks of a finished batch, and starts the worker's next."""

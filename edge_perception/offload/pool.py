@@ -60,6 +60,7 @@ class WorkerPool:
         self._slots: dict[int, _Slot] = {}
         self._numbers = itertools.count()
         self._model: ModelInfo | None = None
+        self._trial: WorkerInput | None = None  # the last image that a worker has run
         self._closed, self._posting = False, RLock()
 
     @property
@@ -95,7 +96,7 @@ class WorkerPool:
         for number in list(self._slots):
             self.retire(number)
 
-    def _post(self, action: Callable[..., object], *arguments: object) -> None:
+    def _post(self, action: Callable[..., None], *arguments: object) -> None:
         with self._posting:
             if not self._closed:
                 self._post_to_server(partial(action, *arguments))
@@ -111,11 +112,15 @@ class WorkerPool:
                     if model.hash != self._model.hash:
                         raise UserError(f"its {model.name} differs from the first worker's")
                     batches: _Batches = Queue()  # a failed worker's batch has gone to another
-                    self._post(self._on_opened, slot, batches, worker)
+                    slowness = self._time_trial(worker) / worker.times[0] if self._trial else 1
+                    times = [slowness * seconds for seconds in worker.times]
+                    self._post(self._on_opened, slot, batches, model, times)
                     while samples := self._next_batch(worker, slot, batches):
                         start = time.monotonic()
                         results = worker.run_batch(samples)
                         seconds, retry_s = time.monotonic() - start, _MIN_RETRY_S
+                        if not (samples[0].is_features or isinstance(results[0], str)):
+                            self._trial = samples[0]
                         self._post(self.server.worker_done, slot.number, results, seconds)
                 self._post(self.server.batcher.remove_worker, slot.number)
             except Exception as error:  # the runtimes' and Ray's errors have no common class
@@ -131,14 +136,24 @@ class WorkerPool:
                 return batches.get(timeout=idle_s)
             except Empty:
                 if not slot.ended.is_set():
-                    self._post(self.server.batcher.retime, slot.number, worker.time_batch(1))
+                    self._post(self.server.batcher.retime, slot.number, self._time_trial(worker))
                 idle_s = min(2 * idle_s, MAX_IDLE_S)
         return []
 
-    def _on_opened(self, slot: _Slot, batches: _Batches, worker: PoolWorker) -> None:
+    def _time_trial(self, worker: PoolWorker) -> float:
+        """Times a real image if there is one, since some models are far quicker on a blank one."""
+        if self._trial is None:
+            return worker.time_batch(1)
+        start = time.monotonic()
+        worker.run_batch([self._trial])
+        return time.monotonic() - start
+
+    def _on_opened(
+        self, slot: _Slot, batches: _Batches, model: ModelInfo, times: Sequence[float]
+    ) -> None:
         if not slot.ended.is_set():
             slot.batches, slot.missed_from = batches, 0.0
-            self.server.worker_ready(slot.number, worker.model_info, worker.times, slot.regional)
+            self.server.worker_ready(slot.number, model, times, slot.regional)
             self._on_ready()
 
     def _on_failure(self, slot: _Slot, error: Exception) -> None:

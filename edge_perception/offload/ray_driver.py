@@ -77,9 +77,9 @@ class RayDriver:
         )
         import ray
 
-        logging.getLogger("ray._private.worker").addFilter(  # `join` isn't on the main thread
-            lambda record: "SIGTERM handler is not set" not in record.getMessage()
-        )
+        for name in ("ray._private.worker", "ray.util.client.logsclient"):
+            # Ray warns of this whenever it is started on another thread than the main one.
+            logging.getLogger(name).addFilter(lambda r: "SIGTERM handler" not in r.getMessage())
         try:
             ray.init(address, logging_level=logging.WARNING)
             machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -103,7 +103,8 @@ class RayDriver:
         """Asks for an actor. While none fits, Ray's autoscaler sees that as demand."""
         threads, gpus, _ = self._shape
         needs = {"num_cpus": threads, "num_gpus": gpus, "scheduling_strategy": "SPREAD"}
-        actor, number = self._actor_class.options(**needs).remote(), next(self._numbers)
+        actor: Any = self._actor_class.options(**needs).remote()
+        number = next(self._numbers)
         self._actors[number] = actor, actor.load.remote(self._settings, threads)
         return number
 
@@ -125,6 +126,10 @@ class RayDriver:
 
     def kill(self, number: int) -> None:
         self._ray.kill(self._actors.pop(number)[0])
+
+    def exit(self) -> None:
+        """Ends the process at once. Ray's orderly shutdown would wait for a lost cluster."""
+        os._exit(0)
 
     def _get(self, future: Any) -> Any:
         try:

@@ -16,13 +16,13 @@ class RayTier:
     """Connects a cluster, an autoscaler and the server's pool. Use it on the server's thread."""
 
     def __init__(self, connection: RayConnection, bounds: ScalingBounds, regional: bool) -> None:
-        self.connection, self.regional, self._bounds = connection, regional, bounds
+        self.connection, self.regional, self.bounds = connection, regional, bounds
         self.name = "regional" if regional else "ray"
         self.autoscaler: Autoscaler | None = None
 
     def start(self, clock: Callable[[], float], pool: WorkerPool) -> None:
         add = partial(pool.add, self.connection.open_worker, self.regional)
-        self.autoscaler = Autoscaler(clock, pool.server.batcher, self._bounds, add, pool.retire)
+        self.autoscaler = Autoscaler(clock, pool.server.batcher, self.bounds, add, pool.retire)
 
     def worker_counts(self) -> tuple[int, int]:
         """How many workers run, and how many are wanted."""

@@ -76,7 +76,7 @@ class RayConnection:
         self._driver: RayDriver | None = None
         self._problem, self._answered_at = "it hasn't answered yet", 0.0
         self._closed, self._starting = Event(), Lock()
-        self._process: _DriverProcess | None = None
+        self._child: tuple[_DriverProcess, RayDriver] | None = None
         Thread(target=self._stay_connected, daemon=True).start()
 
     def problem(self) -> str:
@@ -130,11 +130,13 @@ class RayConnection:
                 return None
             process = _DriverProcess(ctx=multiprocessing.get_context("spawn"))
             process.start()
-            self._process = process
-            return process.RayDriver()  # type: ignore[attr-defined]
+            self._child = process, process.RayDriver()  # type: ignore[attr-defined]
+            return self._child[1]
 
     def _end_process(self) -> None:
         with self._starting:
-            if self._process:
-                self._process.shutdown()
-            self._process = None
+            if self._child:
+                (process, driver), self._child = self._child, None
+                with suppress(EOFError, OSError):
+                    driver.exit()
+                process.shutdown()

@@ -46,7 +46,7 @@ class TileRanking:
         ground, motion, seconds = self._ground, over_frames(motions, frames), now - self._now
         ground.advance(motion, now)
         self._now, self._is_motion_known = now, not motions or motions[-1].is_known
-        is_tracked = intersections(self._grid.regions, tracks).any(axis=1)
+        is_tracked = np.count_nonzero(intersections(self._grid.regions, tracks), axis=1) > 0
         is_tracked[WHOLE] = True
         rate = min(1 + _EXTRA_TRACKED_TILES / np.count_nonzero(is_tracked), _MAX_TRACKED_RATE)
         self._weights = np.where(is_tracked, rate**2, 1)

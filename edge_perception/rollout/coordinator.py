@@ -75,7 +75,7 @@ class RolloutMonitor:
             self._deadline = time.monotonic() + self._timeout_s
             gossip.problem = ""  # of an earlier rollout
             self._start(gossip)
-        if not gossip.is_settled:
+        if self._deadline is None or not gossip.is_settled:
             return False
         if gossip.problem and not self._printed:  # so the rollout hasn't been published
             raise UserError(gossip.problem)

@@ -1,7 +1,8 @@
-"""Closing a worker pool, whatever its threads are doing."""
+"""Closing a worker pool or retiring a worker, whatever its threads are doing."""
 
 from queue import Queue
 
+import numpy as np
 import pytest
 
 from edge_perception.offload.worker import ModelInfo
@@ -18,7 +19,7 @@ class SlowWorker:
         self.times, self.opened, self.closed = [0.01], 0, 0
         self.blocked, self.resume = Queue(), Queue()
 
-    def open(self):
+    def open(self, cancelled):
         self.opened += 1
         if self.opened > 1:
             self._block("loading")
@@ -54,3 +55,22 @@ def test_a_closed_pool_closes_its_worker_opens_no_other_and_posts_nothing(state,
     worker.resume.put(None)
     assert desk.close()
     assert (worker.opened, worker.closed, desk.posted.qsize()) == (opened, opened, posted)
+
+
+class SoundWorker(SlowWorker):
+    def run_batch(self, samples):
+        self._block("running")
+        return [np.zeros((0, 6), np.float32)]
+
+
+def test_a_retired_worker_finishes_its_batch_and_takes_no_other():
+    worker = SoundWorker()
+    desk = Desk(worker.open)
+    desk.send(jpeg_of(scene()))
+    desk.pool.retire(0)
+    desk.send(jpeg_of(scene()))
+    worker.resume.put(None)
+    desk.until(lambda: not desk.server.batcher.workers)
+    assert [reply.refusal for reply in desk.replies] == ["no worker is running", ""]
+    assert desk.close()
+    assert (worker.opened, worker.closed, desk.warnings) == (1, 1, [])

@@ -12,14 +12,13 @@ from support.commands import ROOT
 ISOLATED = ["unshare", "-rn", sys.executable, "-m", "support.ray_cluster"]
 
 
-def test_two_ray_nodes_serve_through_a_kill_and_a_lost_node_until_closed(spotter, tmp_path):
-    if not find_spec("ray"):
-        pytest.skip("Ray isn't installed")
+def test_two_stations_share_two_ray_nodes_through_kills_until_closed(spotter):
+    if not (find_spec("ray") and find_spec("grpc")):
+        pytest.skip("ray[client] isn't installed")
     if subprocess.run("unshare -rn true", shell=True).returncode:
         pytest.skip("there are no network namespaces, and Ray would probe cloud addresses")
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     paths = os.pathsep.join([str(ROOT / "test"), *sys.path])
-    environment = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": paths}
+    environment = os.environ | {"PYTHONPATH": paths}
     done = subprocess.run(
         [*ISOLATED, spotter.folder], env=environment, capture_output=True, text=True, timeout=600
     )

@@ -41,7 +41,7 @@ def open_desk():
 
 @pytest.fixture
 def desk(open_desk, spotter):
-    return open_desk(lambda: worker_for(spotter))
+    return open_desk(lambda _: worker_for(spotter))
 
 
 def jpeg_claiming_size(width, height):
@@ -102,7 +102,7 @@ def test_a_dead_workers_request_is_tried_once_more_and_the_worker_replaced(open_
         if failures:
             raise RuntimeError(f"failure {failures.pop()}")
 
-    desk = open_desk(lambda: FaultyWorker(worker_for(spotter), fault), 2)
+    desk = open_desk(lambda _: FaultyWorker(worker_for(spotter), fault), 2)
     assert desk.ask(JPEG).payload
     desk.until(lambda: len(desk.server.batcher.workers) == 2)
     failures += [2, 3]
@@ -112,15 +112,27 @@ def test_a_dead_workers_request_is_tried_once_more_and_the_worker_replaced(open_
 
 def test_a_worker_that_started_on_a_busy_machine_is_timed_again(open_desk, spotter):
     (worker := worker_for(spotter)).times = [60.0]
-    desk = open_desk(lambda: worker)
+    desk = open_desk(lambda _: worker)
     assert desk.ask(JPEG).refusal == "it would be late"
     desk.until(lambda: desk.server.batcher.service_s() < 60)
     assert desk.ask(JPEG).payload
 
 
+def test_a_new_worker_is_timed_on_the_last_good_image(open_desk, spotter):
+    desk = open_desk(lambda _: worker_for(spotter))
+    assert desk.ask(JPEG).payload
+    assert desk.ask(JPEG[: JPEG.index(b"\xff\xc4")] + b"\xff\xd9").refusal
+    trials, worker = [], worker_for(spotter)
+    worker.times, worker.run_batch = [60.0], trials.extend
+    number = desk.pool.add(lambda _: worker)
+    desk.until(lambda: number in desk.server.batcher.workers)
+    assert trials[0].payload == JPEG
+    assert desk.server.batcher.workers[number].expected_s(1) < 60
+
+
 def test_a_worker_that_hangs_leaves_no_request_hanging(open_desk, spotter):
     release = threading.Event()
-    desk = open_desk(lambda: FaultyWorker(worker_for(spotter), lambda: not release.wait()))
+    desk = open_desk(lambda _: FaultyWorker(worker_for(spotter), lambda: not release.wait()))
     desk.send(JPEG)
     desk.now += 6
     desk.server.tick()
@@ -130,7 +142,7 @@ def test_a_worker_that_hangs_leaves_no_request_hanging(open_desk, spotter):
 
 
 def test_features_give_what_the_whole_model_gives(open_desk, shipped, footage):
-    desk = open_desk(lambda: worker_for(shipped))
+    desk = open_desk(lambda _: worker_for(shipped))
     extractor = FeatureExtractor("person-small", print)
     jpeg = jpeg_of(footage[0])
     keyframe = extractor.to_features(Keyframe(1, 1, 0, ("person",), 0, 640, 480, payload=jpeg))

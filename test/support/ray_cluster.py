@@ -1,23 +1,19 @@
 """test_ray's scenario. It refuses to run where there is any interface but loopback."""
 
 import fcntl
+import multiprocessing
 import os
 import signal
 import socket
 import struct
 import sys
 import time
-from contextlib import suppress
-from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import pytest
-
-from edge_perception.offload.ray_workers import join_cluster
+from edge_perception.offload.ray_tier import join_clusters
 from edge_perception.parameters.mesh import ServerSettings, StationSettings
+from edge_perception.tools.bench.ray_cluster import CLIENT_PORT, add_node, loopback_cluster
 from support.scenes import RED, scene
-from support.serving import Desk, jpeg_of
+from support.serving import TIMEOUT_S, Desk, jpeg_of
 
 SET_FLAGS, UP = 0x8914, 1
 NUMBERS = iter(range(100))
@@ -26,17 +22,13 @@ NUMBERS = iter(range(100))
 def bring_up_loopback():
     with socket.socket() as handle:
         fcntl.ioctl(handle, SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
-    assert len(Path("/proc/net/route").read_text().splitlines()) <= 1, "there are routes"
-    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
 
 
-def add_node(cluster, **options):
-    """Tries again, since Ray gives a node's agents a fixed time that a busy machine can exceed."""
-    options |= {"num_cpus": 1, "object_store_memory": 80 << 20, "node_ip_address": "127.0.0.1"}
-    for _ in range(2):
-        with suppress(Exception):  # Ray raises a plain one
-            return cluster.add_node(**options)
-    return cluster.add_node(**options)
+def until(condition):
+    give_up = time.monotonic() + TIMEOUT_S
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.1)
 
 
 def ask_twice(desk):
@@ -44,27 +36,30 @@ def ask_twice(desk):
     for left in (next(NUMBERS), next(NUMBERS)):
         desk.send(jpeg_of(scene(((left, 80, 160, 200), RED))))
     desk.until(lambda: len(desk.replies) == 2)
-    assert [(len(reply.payload), reply.refusal) for reply in desk.replies] == [(24, "")] * 2
+    outcomes = [(len(reply.payload), reply.refusal) for reply in desk.replies]
+    assert outcomes == [(24, "")] * 2, (outcomes, desk.warnings)
     desk.replies.clear()
 
 
-def scenario(cluster, model):
-    import ray
-    from ray.exceptions import RaySystemError
+def scenario(ray, cluster, model):
+    from ray.autoscaler.v2.sdk import get_cluster_status
 
     def living():
         return [a for a in ray._private.state.actors().values() if a["State"] == "ALIVE"]
 
-    second = add_node(cluster)
+    def demand():
+        """What Ray's autoscaler would add machines for."""
+        demands = get_cluster_status(cluster.address).resource_demands.ray_task_actor_demand
+        return [(each.bundle, each.count) for d in demands for each in d.bundles_by_count]
+
+    second = add_node(cluster, 1)
     settings = ServerSettings(model, backend="onnxruntime")
-    open_worker, count = join_cluster(StationSettings(ray_address=cluster.address), settings)
-    opened = []
-
-    def open_and_keep():
-        opened.append(worker := open_worker())
-        return worker
-
-    desk = Desk(open_and_keep, count)
+    clusters = StationSettings(
+        ray_address=cluster.address, regional_address=f"ray://127.0.0.1:{CLIENT_PORT}"
+    )
+    own, regional = join_clusters(clusters, settings)
+    assert own.bounds[:2] == (2, 2)
+    desk = Desk(own.connection.open_worker, 2)
     workers = desk.server.batcher.workers
     assert len({actor["Address"]["NodeID"] for actor in living()}) == len(workers) == 2
     ask_twice(desk)
@@ -74,36 +69,44 @@ def scenario(cluster, model):
     desk.until(lambda: desk.server.counts["worker_failures"])  # the other may have got both
     desk.until(lambda: len(workers) == 2)
 
+    # A second station finds the cluster full, and gets the next machine.
+    other = Desk(regional.connection.open_worker, 0)
+    numbers = [other.pool.add(regional.connection.open_worker, regional=True) for _ in range(2)]
+    until(lambda: demand() == [({"CPU": 1}, 2)])
+    other.pool.retire(numbers[1])
+    until(lambda: demand() == [({"CPU": 1}, 1)])
+
     cluster.remove_node(second)
     ask_twice(desk)
     desk.until(lambda: len(workers) == 1)
-    add_node(cluster)
-    desk.until(lambda: len(workers) == 2)
+    desk.pool.retire(1 - next(iter(workers)))
+    add_node(cluster, 1)
+    other.until(lambda: other.server.batcher.workers)
     ask_twice(desk)
+    ask_twice(other)
+    assert (own.health().warning, regional.health().warning) == ("", "")
+
+    # As Ray does to a driver that has lost its cluster.
+    own.connection.close()
+    [driver] = multiprocessing.active_children()
+    driver.kill()
+    until(lambda: "working alone" in regional.health().warning)
+    other.until(lambda: not other.server.batcher.workers)
+    other.until(lambda: other.server.batcher.workers)
+    ask_twice(other)
 
     assert desk.close()
-    while living():
-        time.sleep(0.1)
-    ray.shutdown()
-    for call in (open_worker, partial(opened[-1].time_batch, 1), opened[-1].close):
-        with pytest.raises((RaySystemError, AttributeError)):  # Ray's ways to say "not connected"
-            call()
-        assert not ray.is_initialized()
+    assert other.close()
+    regional.connection.close()
+    until(lambda: not living())
+    assert not multiprocessing.active_children()
 
 
 if __name__ == "__main__":
     bring_up_loopback()
-    import ray
-    from ray.cluster_utils import Cluster
+    with loopback_cluster(1, serves_clients=True) as cluster:
+        import ray  # only now, since it reads the cluster's settings from the environment
 
-    with TemporaryDirectory(dir="/tmp") as folder:  # a socket's path must be short
-        os.environ["RAY_TMPDIR"] = folder
-        Path(folder, "ray").mkdir()
-        cluster = Cluster()
-        try:
-            add_node(cluster, include_dashboard=False)
-            scenario(cluster, sys.argv[1])
-        finally:
-            ray.shutdown()
-            cluster.shutdown()
+        with ray.init(cluster.address):
+            scenario(ray, cluster, sys.argv[1])
     print("all requests were answered")

@@ -30,9 +30,9 @@ class Desk:
         )
         self.threads = set()
 
-        def open_and_note_thread(_):
+        def open_and_note_thread(cancelled):
             self.threads.add(threading.current_thread())
-            return open_worker()
+            return open_worker(cancelled)
 
         self.pool.server = self.server
         for _ in range(count):

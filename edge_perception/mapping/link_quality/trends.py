@@ -51,7 +51,7 @@ def _latency_of(block: int, history: _History) -> PlaceLatency:
     for step_s in _STEPS_S:
         steps = [[ms for at, ms in history if (end - at) // step_s == n] for n in (2, 1, 0)]
         if min(map(len, steps)) >= _MIN_PER_STEP:
-            first, second, third = map(median, steps)
+            first, second, third = (median(step) for step in steps)
             last = min(third, newest)  # so that it ends as soon as the link recovers
             rose_twice = second >= _STEP_FACTOR * first and last >= _STEP_FACTOR * second
             if rose_twice and last - first >= _MIN_RISE_MS:

@@ -29,6 +29,8 @@ _START_TIMEOUT_S, _STUCK_AFTER_S = 60.0, 2.0
 class ChildLink:
     """Implements PacketLink. Making one waits for the child, and raises OSError if that fails."""
 
+    receive_pause_s = 0.0  # not used: the child passes each packet on at once
+
     def __init__(
         self,
         domain: int,

@@ -33,6 +33,8 @@ _MAX_PACKETS_IN_A_ROW = 64  # from one topic
 class DdsLink:
     """Implements PacketLink. Each member listens on one topic for all, and on one of its own."""
 
+    receive_pause_s = 0.0
+
     def __init__(
         self,
         domain: int | None,
@@ -85,13 +87,15 @@ class DdsLink:
         self._context.try_shutdown()
 
     def _receive(self) -> None:
-        """Takes this member's own packets at once, and broadcasts in batches."""
+        """Takes this member's own packets at once or after a pause, and broadcasts in batches."""
         (to_all, own), pause_ends = self._subscriptions, 0.0
         while not self._closed:
             pause_s = pause_ends - time.monotonic()
             awaited, wait_s = ([own], pause_s) if pause_s > 0 else ([to_all, own], _WAIT_S)
+            is_drained = True
             for subscription in wait_for(self._context, awaited, (), wait_s)[0]:
                 taken = list(take_all(subscription, _MAX_PACKETS_IN_A_ROW))
+                is_drained &= len(taken) < _MAX_PACKETS_IN_A_ROW
                 if subscription is to_all and len(taken) < _MAX_PACKETS_IN_A_ROW:
                     pause_ends = time.monotonic() + _BROADCAST_PAUSE_S
                 for serialised in taken:
@@ -99,6 +103,8 @@ class DdsLink:
                     with suppress(BadFrameError):
                         packet = bytes(cdr.CdrReader(serialised).octets())
                     self._on_packet(packet)
+            if is_drained and (seconds := self.receive_pause_s):
+                time.sleep(seconds)
 
 
 def _topic(member: int) -> str:

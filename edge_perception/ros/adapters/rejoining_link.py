@@ -41,6 +41,14 @@ class RejoiningLink:
         self._lock = threading.Lock()  # the watching thread replaces the link
         self._closed = threading.Event()
 
+    @property
+    def receive_pause_s(self) -> float:
+        return self._link.receive_pause_s
+
+    @receive_pause_s.setter
+    def receive_pause_s(self, seconds: float) -> None:
+        self._link.receive_pause_s = seconds
+
     def follow(
         self,
         watch: AddressWatch,

@@ -37,7 +37,8 @@ class FlyoverClip:
 
     def __init__(self, ground: Ground, leg_s: float) -> None:
         radius_m = SPEED_M_S * TURN_S / (math.pi / 2)
-        leg_m, across_m, along_m = SPEED_M_S * leg_s, *np.multiply(SIZE, METRES_PER_PIXEL)
+        across_m, along_m = (side * METRES_PER_PIXEL for side in SIZE)
+        leg_m = SPEED_M_S * leg_s
         side_m = leg_m + radius_m + (across_m + along_m) / 2
         people = round(side_m**2 / 1e4 * _PEOPLE_PER_HECTARE)
         self._scene = Scene(rectangle(side_m, side_m), people, ground, 0, _APART_M)

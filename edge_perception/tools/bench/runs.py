@@ -108,7 +108,7 @@ class ClipCamera:
         self._raw = list[bytes]()  # frame reports, which are parsed after the run
         self.node.create_subscription(FrameReport, "frame_report", self._raw.append, 100, raw=True)
 
-    def warm_up(self, first: int) -> None:
+    def warm_up(self, first: int = 0) -> None:
         pictures = self._setup.clip.pictures
         numbers = (*range(first, len(pictures)), *range(first))
         usable = (n for n in numbers if not why_blank(frame_of(pictures[n])))

@@ -52,7 +52,7 @@ def _terrain(labels: Sequence[Label], size: Size, random: Generator) -> np.ndarr
     while top < height:
         left, bottom = 0, height
         while left < width:
-            label = labels[random.integers(len(labels))]
+            label = labels[int(random.integers(len(labels)))]
             bgr = (label.surroundings() or label.crop).bgr[: height - top, : width - left]
             frame[top : top + len(bgr), left : left + bgr.shape[1]] = bgr
             left, bottom = left + bgr.shape[1], min(bottom, top + len(bgr))

@@ -16,6 +16,7 @@ class Study(NamedTuple):
 STUDIES = {
     "latency": Study("the onboard process and two reference nodes, as a subscriber sees them"),
     "rate": Study("the highest frame rate that each of them sustains"),
+    "startup": Study("the time from a launch to the first detections"),
     "cameras": Study("a colour and a thermal camera at once, on one model"),
     "governor": Study("latency with busy processes on the detector's core"),
     "soak": Study("memory, while the camera, a station and peers come and go"),
@@ -29,6 +30,8 @@ STUDIES = {
     "map": Study("positions and counts, on the sample clip", False, needs_labels=True),
     "offload": Study("accuracy over good and bad links", needs_labels=True, needs_root=True),
     "station": Study("a station under rising load", needs_root=True),
+    "scaling": Study("a station's Ray workers, after a fourfold step in load", needs_root=True),
+    "uplink": Study("a station whose link to a regional Ray cluster is cut", needs_root=True),
     "peers": Study("traffic and CPU among 19 peers", needs_root=True),
     "rollout": Study("a new model along a lossy chain of five drones", needs_root=True),
 }

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from rclpy.qos import QoSProfile
 from rclpy.serialization import deserialize_message
 from vision_msgs.msg import Detection2DArray
 
@@ -58,7 +59,7 @@ class _Recorder:
     """Keeps a node's messages as bytes, so that parsing them takes no CPU from the node."""
 
     def __init__(self, probe: LatencyProbe) -> None:
-        topics = {
+        topics: dict[type, tuple[str, QoSProfile | int]] = {
             FrameReport: ("frame_report", 100),
             Detection2DArray: ("detections", 100),
             ModelLooks: ("_ipc/model_looks", qos_profile("ipc")),  # from which coverage is made

@@ -33,7 +33,7 @@ def run(setup: Setup, report: Report) -> None:
                 present = [stack.enter_context(running(*command)) for command in commands]
                 probe = stack.enter_context(open_probe(onboard.check, setup.reliable))
                 camera = ClipCamera(setup, probe, onboard)
-                camera.warm_up(0)
+                camera.warm_up()
                 result = camera.measure(f"round {number}", count)
                 for process in (mesh, *present):
                     process.check()

@@ -76,6 +76,8 @@ class Planter:
 
     def _write_parts(self, folder: Path, footage: Footage, with_people: bool) -> None:
         (training, held_out), count = self._split(footage), self._recipe.scenes
+        if with_people and held_out is training:
+            warn(f"{self._name} is too short to hold a part out; all scenes show the same ground")
         held_count = min(_MAX_HELD_OUT, max(1, round(count * _HELD_OUT_SHARE))) if held_out else 0
         parts = (_TRAINING, training, count), (_HELD_OUT, held_out, held_count)
         for number, (part, pictures, wanted) in enumerate(parts):
@@ -90,7 +92,6 @@ class Planter:
             return footage.examples, ()
         if (parts := split(footage)).training:
             return parts.training, parts.held_out
-        warn(f"{self._name} is too short to hold a part out, so all scenes show the same ground")
         return footage.examples, footage.examples
 
     def _scenes(
