@@ -96,7 +96,8 @@ class Flight:
         settings = self.scheduler.settings
         frame = Frame.of(Interleaved(bgr), Header(stamp_ns), 0, thumbnail_pixels(settings))
         answer = self.scheduler.answer(frame, self.arrival)
-        if self.scheduler.has_too_many_tiles():  # then the model gets the frame only now
+        if self.scheduler.has_too_many_tiles() or answer.whole_frame_age > answer.result_age:
+            # The model gets such a frame only after its answer.
             self.scheduler.do_deferred_work()
         self.time.run_until(self.now)  # so that the model has taken its job before the next one
         assert (self.now - self.arrival) * 1e3 <= settings.deadline_ms
