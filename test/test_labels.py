@@ -61,7 +61,7 @@ def test_a_track_outlasts_a_change_between_two_names():
 def test_a_server_answers_under_the_drones_name_with_all_of_its_own(tmp_path):
     given = {"full_model": str(model_with(tmp_path, "pedestrian", "people").folder)}
     settings = updated(ServerSettings(), given | {"backend": "onnxruntime"})
-    desk = Desk(lambda: InferenceWorker(settings, 1, print))
+    desk = Desk(lambda _: InferenceWorker(settings, 1, print))
     reply = desk.ask(jpeg_of(PICTURE), labels=("car", "Human"))
     assert (reply.labels, len(reply.payload)) == (("Human",), 2 * 6 * 4)
 

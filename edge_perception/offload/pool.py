@@ -18,7 +18,7 @@ from edge_perception.system.threads import name_thread
 _MIN_RETRY_S, _MAX_RETRY_S = 0.5, 30.0
 _MIN_IDLE_S, MAX_IDLE_S = 3.0, 60.0
 _START_S = 30.0  # a new worker isn't missed for this long
-_Action = Callable[[], None]
+_Action = Callable[[], object]
 _Batches = Queue[list[WorkerInput]]  # an empty batch ends the worker
 
 
@@ -96,7 +96,7 @@ class WorkerPool:
         for number in list(self._slots):
             self.retire(number)
 
-    def _post(self, action: Callable[..., None], *arguments: object) -> None:
+    def _post(self, action: Callable[..., object], *arguments: object) -> None:
         with self._posting:
             if not self._closed:
                 self._post_to_server(partial(action, *arguments))

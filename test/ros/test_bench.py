@@ -13,7 +13,9 @@ def test_a_person_who_comes_back_on_a_clips_next_pass_is_no_change_of_id():
     person = Annotation("person", (0, 0, 10, 20), track=1)
     answers = [as_detections([person._replace(track=n)]) for n in (7, 7, 8, 8)]
     timeline = range(4), range(4), answers
-    flight = SimpleNamespace(people=[[person]] * 4, at_deadline=answers, timeline=timeline)
+    flight = SimpleNamespace(
+        frames=range(4), people=[[person]] * 4, at_deadline=answers, timeline=timeline
+    )
     assert tracking_row([flight], clip_frames=2)["IDF1"] == 100
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import threading
+import time
 from queue import Queue
 
 import cv2
@@ -41,7 +42,9 @@ class Desk:
         self.until(lambda: len(self.server.batcher.workers) == count)
 
     def until(self, condition):
+        give_up = time.monotonic() + TIMEOUT_S  # a worker that keeps failing keeps posting
         while not condition():
+            assert time.monotonic() < give_up, self.warnings
             self.posted.get(timeout=TIMEOUT_S)()
 
     def close(self):
