@@ -113,6 +113,9 @@ class ExitPolicy:
                     yield InferenceResult(job, resolved, ExitReason.of_early_exit(result))
                     return
             if due is not None and self.clock() + self.timer.expected_after(result) > due:
+                # A proposer's uncertain boxes are mostly false, and the gate would keep each track.
+                if runner.bundle.windows:
+                    result = self.gate.resolve(result, job.tracked)[0]
                 yield InferenceResult(job, result, ExitReason.DEADLINE)
                 if not run_to_final:
                     return

@@ -7,7 +7,7 @@ import pytest
 
 from edge_perception.errors import UserError
 from edge_perception.parameters.onboard import DetectorSettings
-from edge_perception.perception.exit_policy import ExitPolicy
+from edge_perception.perception.exit_policy import ExitPolicy, ExitReason
 from edge_perception.perception.scheduler import DeadlineScheduler, Rung
 from edge_perception.perception.workers import ModelThread, ThreadWorker
 from support.flight import Flight, SlowCpu
@@ -145,3 +145,11 @@ def test_a_failing_model_is_reported_and_tried_again(spotter):
     thread.close()
     assert (failed.detections, failed.degraded) == (None, "the model failed: out of memory")
     assert (len(next_one.detections), next_one.degraded) == (1, "")
+
+
+def test_a_proposers_unchecked_boxes_start_no_tracks_when_the_final_exit_is_late(aerial, footage):
+    quick, slow = Flight(aerial, stage_s=0.002), Flight(aerial, stage_s=0.014)
+    answers = [(quick.show(bgr), slow.show(bgr)) for bgr in footage]
+    assert sum(late.reason is ExitReason.DEADLINE for _, late in answers) > 5
+    in_time, late = (sum(len(a.detections) for a in each) for each in zip(*answers, strict=True))
+    assert 0.8 * in_time <= late <= 1.2 * in_time
