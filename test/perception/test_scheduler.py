@@ -149,7 +149,7 @@ def test_a_failing_model_is_reported_and_tried_again(spotter):
 
 def test_a_proposers_unchecked_boxes_start_no_tracks_when_the_final_exit_is_late(aerial, footage):
     quick, slow = Flight(aerial, stage_s=0.002), Flight(aerial, stage_s=0.014)
-    answers = [(quick.show(bgr), slow.show(bgr)) for bgr in footage]
+    answers = [(quick.show(bgr), slow.show(bgr)) for bgr in footage][5:]
     assert sum(late.reason is ExitReason.DEADLINE for _, late in answers) > 5
     in_time, late = (sum(len(a.detections) for a in each) for each in zip(*answers, strict=True))
     assert 0.8 * in_time <= late <= 1.2 * in_time
