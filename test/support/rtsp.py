@@ -73,7 +73,7 @@ class RtspCamera:
     def _publish(self):
         with self._av.open(self.url, "w", "rtsp", options={"rtsp_transport": "tcp"}) as output:
             options = {"preset": "ultrafast", "tune": "zerolatency", "g": str(self._keyframe_every)}
-            stream = output.add_stream("libx264", self._fps, options)
+            stream = output.add_stream("libx264", self._fps, options=options)
             stream.height, stream.width = self.background.shape[:2]
             stream.codec_context.time_base = Fraction(1, 1000)
             side, start = stream.width // _BITS, time.monotonic()

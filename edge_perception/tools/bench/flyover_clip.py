@@ -71,7 +71,7 @@ class FlyoverClip:
 
         with av.open(str(path), "w") as file:
             options = {"preset": "superfast", "bf": "0", "g": str(2 * FPS)}
-            stream = file.add_stream("libx264", FPS, options)
+            stream = file.add_stream("libx264", FPS, options=options)
             stream.width, stream.height, stream.pix_fmt = *SIZE, "nv12"
             stream.bit_rate, stream.thread_type = _VIDEO_BITS_PER_S, "FRAME"
             for planes in with_progress(self._frames, "encoding", len(self)):
