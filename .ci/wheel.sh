@@ -3,6 +3,8 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
+# Or each process that a test starts would compile all its imports.
+unset PYTHONDONTWRITEBYTECODE
 
 # install_wheel PYTHON PIP_ARGUMENT...: makes ./venv. The package is ./source, a copy, since
 # setuptools leaves its build folder beside the source.
