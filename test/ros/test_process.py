@@ -42,7 +42,9 @@ def test_signals_end_it_cleanly(rig, detr, clip, signals, moment):
 def test_affinity_and_priority_reach_every_thread(rig, shipped, backend):
     first, second = CPUS[:2]
     threads = {"cpu_affinity": first, "background_cpu_affinity": second, "inference_threads": 2}
-    node = rig.onboard(shipped, deadline_ms=1, realtime_priority=20, backend=backend, **threads)
+    # On a busy machine the fallback would load too, and its thread has a priority of its own.
+    model = {"backend": backend, "fallback_model": "none"}
+    node = rig.onboard(shipped, deadline_ms=1, realtime_priority=20, **model, **threads)
     rig.until(lambda: "so it runs in the background" in node.log)
     if "was refused" in node.log:
         pytest.skip("this container doesn't allow SCHED_FIFO")
