@@ -3,7 +3,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-# Or each process that a test starts would compile all its imports.
+# So that the processes that tests start can reuse what pytest has compiled.
 unset PYTHONDONTWRITEBYTECODE
 
 # install_wheel PYTHON PIP_ARGUMENT...: makes ./venv. The package is ./source, a copy, since

@@ -14,8 +14,9 @@ from edge_perception.mapping.link_quality.link_map import Reading
 from edge_perception.mapping.stored_missions import StoredMission
 from edge_perception.mapping.wide_pictures import save_wide_picture
 from support.basemaps import write_mbtiles
-from support.consoles import HEALTHY, LiveStation, console_command, record_flight, until
+from support.consoles import HEALTHY, LiveStation, console_command, record_flight
 from support.swarm import HOME, by_gps, picture
+from support.waiting import until
 
 expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -20,8 +20,9 @@ from edge_perception.mapping.export import FORMATS
 from edge_perception.mapping.stored_missions import StoredMission
 from edge_perception.parameters.console import PageSettings
 from support.commands import run
-from support.consoles import HEALTHY, LiveStation, console_command, record_flight, until
+from support.consoles import HEALTHY, LiveStation, console_command, record_flight
 from support.swarm import HOME, by_gps, unplaced
+from support.waiting import until
 
 SQUARE = [
     (HOME[0] + north, HOME[1] + east)

@@ -5,7 +5,6 @@ import json
 import re
 import subprocess
 import threading
-import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
@@ -26,17 +25,10 @@ from support.commands import COMMAND
 from support.memory_link import MemoryLink
 from support.pipeline import TIMEOUT_S, RecordingLogger
 from support.swarm import HOME, by_gps, picture
+from support.waiting import until
 
 HEALTHY = MemberStatus("", drone=True, rung="final_exit", model="spotter")
 FLOWN_AT = 1_700_000_000
-
-
-def until(condition):
-    give_up = time.monotonic() + TIMEOUT_S
-    while not (result := condition()):
-        assert time.monotonic() < give_up
-        time.sleep(0.02)
-    return result
 
 
 class Client:

@@ -7,13 +7,13 @@ import signal
 import socket
 import struct
 import sys
-import time
 
 from edge_perception.offload.ray_tier import join_clusters
 from edge_perception.parameters.mesh import ServerSettings, StationSettings
 from edge_perception.tools.bench.ray_cluster import CLIENT_PORT, add_node, loopback_cluster
 from support.scenes import RED, scene
-from support.serving import TIMEOUT_S, Desk, jpeg_of
+from support.serving import Desk, jpeg_of
+from support.waiting import until
 
 SET_FLAGS, UP = 0x8914, 1
 NUMBERS = iter(range(100))
@@ -22,13 +22,6 @@ NUMBERS = iter(range(100))
 def bring_up_loopback():
     with socket.socket() as handle:
         fcntl.ioctl(handle, SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
-
-
-def until(condition):
-    give_up = time.monotonic() + TIMEOUT_S
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.1)
 
 
 def ask_twice(desk):

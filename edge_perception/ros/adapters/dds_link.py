@@ -95,8 +95,9 @@ class DdsLink:
             is_drained = True
             for subscription in wait_for(self._context, awaited, (), wait_s)[0]:
                 taken = list(take_all(subscription, _MAX_PACKETS_IN_A_ROW))
-                is_drained &= len(taken) < _MAX_PACKETS_IN_A_ROW
-                if subscription is to_all and len(taken) < _MAX_PACKETS_IN_A_ROW:
+                if len(taken) >= _MAX_PACKETS_IN_A_ROW:
+                    is_drained = False
+                elif subscription is to_all:
                     pause_ends = time.monotonic() + _BROADCAST_PAUSE_S
                 for serialised in taken:
                     packet = b""  # which is counted as malformed
