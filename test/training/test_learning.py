@@ -27,7 +27,7 @@ from edge_perception.tools.learning.labels import read_labels
 from edge_perception.tools.learning.updates import Trust, encode_update, read_updates
 
 METRE = 1 / 111_320  # of latitude
-FEATURES = 576
+FEATURES = 960
 
 
 def stony_sand(seed):

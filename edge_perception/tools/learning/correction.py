@@ -1,7 +1,7 @@
 """The correction: a linear term that can only lower the window network's logit for a person.
 
-It reads the network's last feature map, in float at every precision. No other weight changes, so
-a window that is unlike the dismissed ones keeps its score exactly.
+It reads two of the network's feature maps, in float at every precision. No other weight changes,
+so a window that is unlike the dismissed ones keeps its score exactly.
 """
 
 import shutil
@@ -20,10 +20,13 @@ from edge_perception.rollout.signing import SIGNATURE
 from edge_perception.tools.training.architecture import BOX_CHANNELS
 
 MAX_DROP = 3.0  # of the logit
-_PREFIX = "correction/"
+_PREFIX = "site_correction/"
 _WEIGHTS, _UNCORRECTED = f"{_PREFIX}weights", f"{_PREFIX}before"
 _BATCH = 16
-# The 4x4 map is pooled over its corners, edges and middle, which a turned window keeps.
+# The inputs of this convolution and of the last are read. The last has already mistaken the
+# dismissed objects for people, while this one still shows their texture.
+_MIDDLE_CONVOLUTION = 5
+# A map is pooled over its corners, edges and middle, which a turned window keeps.
 _RINGS = np.eye(3, dtype=np.float32)[[0, 1, 1, 0, 1, 2, 2, 1, 1, 2, 2, 1, 0, 1, 1, 0]]
 _POOLING = _RINGS / np.sqrt(_RINGS.sum(axis=0))
 
@@ -36,7 +39,10 @@ class WindowEncoder:
         assert bundle.windows
         self.spec = bundle.windows
         model = onnx.load(bundle.verified_file(self.spec, "fp32"))
-        self._features = _feature_tensor(model.graph)
+        new = NodeBuilder("features/")
+        self._features = _add_features(model.graph, new)
+        model.graph.node.extend(new.nodes)
+        model.graph.initializer.extend(new.constants)
         port = helper.make_tensor_value_info(self._features, TensorProto.FLOAT, None)
         model.graph.output.append(port)
         self._session = plain_session(model.SerializeToString())
@@ -46,10 +52,8 @@ class WindowEncoder:
         """Returns a row of features and a logit for each of at least one window."""
         features, logits = [], []
         for start in range(0, len(windows), _BATCH):
-            batch = windows[start : start + _BATCH]
-            outputs = self._session.run({self.spec.input: batch})
-            cells = outputs[self._features].reshape(-1, len(_POOLING))
-            features.append((cells @ _POOLING).reshape(len(batch), -1))
+            outputs = self._session.run({self.spec.input: windows[start : start + _BATCH]})
+            features.append(outputs[self._features][:, 0])
             logits.append(outputs[self.spec.output][:, 0, self._column])
         return np.concatenate(features), np.concatenate(logits)
 
@@ -61,10 +65,9 @@ def write_corrected(base: Bundle, weights: np.ndarray, name: str, folder: Path) 
     # The base's signature and model card don't hold for the copy.
     ignore = shutil.ignore_patterns(SIGNATURE, "*.md", "*.png", *base.windows.files.values())
     shutil.copytree(base.folder, folder, ignore=ignore, copy_function=shutil.copyfile)
-    column = (weights.reshape(-1, _POOLING.shape[1]) @ _POOLING.T).reshape(-1, 1)
     for file in base.windows.files.values():
         model = onnx.load(base.folder / file)
-        _add_correction(model.graph, base, column.astype(np.float32))
+        _add_correction(model.graph, base, weights[:, None].astype(np.float32))
         onnx.save(model, folder / file)
     return write_bundle(folder, {**base.manifest, "name": name})
 
@@ -86,9 +89,15 @@ def _person_column(bundle: Bundle) -> int:
     return BOX_CHANNELS + people[0]
 
 
-def _feature_tensor(graph: onnx.GraphProto) -> str:
-    """Names the input of the last convolution."""
-    return str([node for node in graph.node if node.op_type == "Conv"][-1].input[0])
+def _add_features(graph: onnx.GraphProto, new: NodeBuilder) -> str:
+    """Adds the nodes that pool the feature maps into one row for each window, and names it."""
+    inputs = [node.input[0] for node in graph.node if node.op_type == "Conv"]
+    # The middle map has 8x8 cells, and the last 4x4.
+    middle = new.op("AveragePool", inputs[_MIDDLE_CONVOLUTION], kernel_shape=[2, 2], strides=[2, 2])
+    maps = new.op("Concat", middle, inputs[-1], axis=1)
+    cells = new.op("Reshape", maps, new.constant([0, 0, -1], np.int64))
+    rings = new.op("MatMul", cells, new.constant(_POOLING))
+    return new.op("Reshape", rings, new.constant([0, 1, -1], np.int64))
 
 
 def _add_correction(graph: onnx.GraphProto, base: Bundle, column: np.ndarray) -> None:
@@ -100,7 +109,7 @@ def _add_correction(graph: onnx.GraphProto, base: Bundle, column: np.ndarray) ->
     output, new = graph.output[0].name, NodeBuilder(_PREFIX)
     graph.node[-1].output[0] = _UNCORRECTED
     new.constants.append(numpy_helper.from_array(column, _WEIGHTS))
-    row = new.op("Reshape", _feature_tensor(graph), new.constant([0, 1, -1], np.int64))
+    row = _add_features(graph, new)
     strongest = new.op("ReduceMin", new.op("MatMul", row, _WEIGHTS), axes=[2])
     change = new.op("Clip", strongest, new.constant(-MAX_DROP), new.constant(0))
     is_person = np.arange(BOX_CHANNELS + len(base.labels)) == _person_column(base)

@@ -18,7 +18,7 @@ _MIN_PERSON_LOGIT = -3.0  # a rendered person below it is too well hidden to be 
 # Where the linear term should reach. It acts only below 0, so people get a margin.
 _DISMISSED_TARGET, _PERSON_TARGET = -1.5, 1.5
 _RENDERED_WEIGHT, _CONFIRMED_WEIGHT = 20.0, 4.0  # against all the dismissals together
-_RIDGE = 3e-5  # of the features' mean squared length
+_RIDGE = 1.5e-5  # of the features' mean squared length
 _MAX_NEWTON_STEPS = 30
 
 
