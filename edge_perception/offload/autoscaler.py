@@ -118,7 +118,9 @@ def workers_needed(rate: float, service_s: float, bounds: ScalingBounds) -> int:
         blocked = load * blocked / (count + load * blocked)  # Erlang's B formula
         if load <= _PLANNED * count:
             queued = blocked / (1 - load / count * (1 - blocked))
-            if queued * math.exp((load - count) * bounds.target_wait_s / service_s) <= _LATE_SHARE:
+            # The formula is for exponential service times. Steady ones halve the waits.
+            mean_wait_s = service_s / (count - load) / 2
+            if queued * math.exp(-bounds.target_wait_s / mean_wait_s) <= _LATE_SHARE:
                 return count
     return bounds.most
 

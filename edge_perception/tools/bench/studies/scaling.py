@@ -14,7 +14,7 @@ from edge_perception.tools.bench.report import Report, Row
 from edge_perception.tools.bench.setup import Setup
 
 _LOW_LOAD, _STEP = 0.25, 4  # the first is a share of one worker's capacity
-_BEFORE_S, _SECONDS, _AFTER_S = 10, 45, round(HOLD_S) + 10
+_BEFORE_S, _SECONDS, _AFTER_S = 10, 45, round(2 * HOLD_S)
 
 
 def run(setup: Setup, report: Report) -> None:
