@@ -109,8 +109,9 @@ class ClipCamera:
         self.node.create_subscription(FrameReport, "frame_report", self._raw.append, 100, raw=True)
 
     def warm_up(self, first: int = 0) -> None:
+        """Repeats the frame after `first`, which would itself be reported as a frozen image."""
         pictures = self._setup.clip.pictures
-        numbers = (*range(first, len(pictures)), *range(first))
+        numbers = (*range(first + 1, len(pictures)), *range(first + 1))
         usable = (n for n in numbers if not why_blank(frame_of(pictures[n])))
         if (number := next(usable, None)) is None:
             raise UserError("the footage has no frame with anything to see")
@@ -150,7 +151,7 @@ def baseline_command(setup: Setup) -> list[str]:
 
 @contextmanager
 def camera_for(setup: Setup, command: Sequence[str], first: int = 0) -> Iterator[ClipCamera]:
-    """Starts a node, and gives a camera that plays to it once it has warmed up on frame `first`."""
+    """Starts a node, and gives a camera that plays to it once it is ready for frame `first`."""
     with running(*command) as process, open_probe(process.check, setup.reliable) as probe:
         camera = ClipCamera(setup, probe, process)
         camera.warm_up(first)

@@ -11,7 +11,9 @@ from edge_perception.tools.bench.setup import Setup
 from edge_perception.tools.processes import ChildProcess, node_command, running
 
 DEADLINE_S = 0.3
-LOADS = 0.5, 0.8, 1.0, 1.3, 2.0, 2.0
+# The loads near the peak take turns with the overload, since a machine's speed drifts.
+LOADS = 0.5, 0.8, *(1.0, 1.3, 2.0) * 3
+_WARM_UP_RATE = 5
 _SECONDS = 8
 
 
@@ -27,7 +29,8 @@ def run(setup: Setup, report: Report) -> None:
         pinned(near),
     ):
         clients = Clients(node, setup.clients, images, DEADLINE_S)
-        clients.load(clients.capacity(), seconds)  # so that the station learns its real speed
+        clients.capacity()
+        clients.load(_WARM_UP_RATE, seconds)  # so that the station learns its real speed
         capacity = clients.capacity()
         rows = [_measure_load(clients, node, load, capacity, seconds) for load in LOADS]
         clients.close()
