@@ -163,11 +163,11 @@ def _sampling_weights(source: Sequence[Example]) -> np.ndarray:
 def _random_linear(random: np.random.Generator, quarter_turns_only: bool) -> np.ndarray:
     """Draws a flip, stretch and rotation: from above, or lying down, people face any way."""
     chance, turns = random.random(), 0.0
-    if chance < 0.16:
+    if chance < 0.14:
         turns = random.random()
-    elif chance < 0.42:
+    elif chance < 0.3:
         turns = (1, 3, 1, 3, 2)[random.integers(5)] / 4
-    elif chance < 0.48:
+    elif chance < 0.38:
         turns = random.uniform(-0.03, 0.03)
     if quarter_turns_only:  # any other rotation would make exact boxes inexact
         turns = round(turns * 4) / 4
