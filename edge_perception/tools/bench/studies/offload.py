@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edge_perception.errors import UserError
 from edge_perception.imaging.detections import Detections
 from edge_perception.inference.known_models import DETR
 from edge_perception.msg import OffloadStatus
@@ -30,6 +31,7 @@ from edge_perception.tools.evaluation.scoring import Answers, person_ap50
 from edge_perception.tools.processes import node_command, running
 
 _WINDOW = 100  # frames, for accuracy over time
+_FIRST_RESULT_S = 120
 _PYTHON = sys.executable, "-c"
 _FLOOD = f"""
 import socket, time
@@ -58,10 +60,10 @@ class _Phase(NamedTuple):
 class _Rig(ExitStack):
     """The mesh process, the station and the link, and what happens to them in each phase."""
 
-    def start(self, link: networks.RadioLink, far_cpu: int) -> None:
+    def start(self, setup: Setup, link: networks.RadioLink, far_cpu: int) -> None:
         self._link, self._taskset = link, ["taskset", "-c", str(far_cpu)]
         self._far = [*link.far_prefix, *self._taskset]
-        self._mesh = self.enter_context(running(*node_command("mesh", {})))
+        self._mesh = self.enter_context(running(*node_command("mesh", setup.parameters)))
         self._start_station()
 
     def _start_station(self) -> None:
@@ -110,12 +112,18 @@ def run(setup: Setup, report: Report) -> None:
     # The link's processes keep the first pinning, and what starts after them gets the second.
     with networks.pinned(far), networks.RadioLink() as link, networks.pinned(near), _Rig() as rig:
         link.set()
-        rig.start(link, far)
+        rig.start(setup, link, far)
         camera = rig.enter_context(camera_for(setup, onboard_command(setup, classes="person")))
         camera.node.create_subscription(
             OffloadStatus, "offload_status", lambda s: statuses.append((time.monotonic(), s)), 10
         )
+        give_up = time.monotonic() + _FIRST_RESULT_S
         while not (statuses and statuses[-1][1].answered):
+            if time.monotonic() > give_up:
+                raise UserError(
+                    f"the station gave no result in {_FIRST_RESULT_S} s. If DETR is slow on one "
+                    "core of this machine, add -p offload_deadline_ms:=5000"
+                )
             camera.warm_up()
         for name, begin in rig.phases().items():
             begin()
