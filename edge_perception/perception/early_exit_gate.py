@@ -1,6 +1,7 @@
 """Decides whether an early exit's uncertain detections need the final exit."""
 
 import dataclasses
+import threading
 
 import numpy as np
 
@@ -15,23 +16,31 @@ _MAX_REJECTED = 256
 
 
 class EarlyExitGate:
-    """Resolves those that lie on a track, or where the final exit last found nothing."""
+    """Resolves those that lie on a track, or where the final exit last found nothing.
+
+    Thread-safe: the model's thread uses it for whole frames, and the frames' thread for regions.
+    """
 
     def __init__(self) -> None:
         self._rejected = Detections.empty()
+        self._lock = threading.Lock()  # for changes; a reader takes `_rejected` once
 
     def reset(self) -> None:
-        self._rejected = Detections.empty()
+        with self._lock:
+            self._rejected = Detections.empty()
 
     def remember_rejected(self, early: ExitResult, final: ExitResult) -> None:
         """Notes the early exit's candidates that the final exit didn't confirm in that frame."""
         overlap, _ = _overlaps(early.candidates, final.detections)
-        self._rejected = early.candidates[overlap.max(axis=1, initial=0) < _SAME_IOU]
+        with self._lock:
+            self._rejected = early.candidates[overlap.max(axis=1, initial=0) < _SAME_IOU]
 
     def add_rejected(self, uncertain: Detections, confirmed: Detections) -> None:
         """Notes more such candidates, until the final exit next processes the whole frame."""
         unconfirmed = _overlaps(uncertain, confirmed)[0].max(axis=1, initial=0) < _SAME_IOU
-        self._rejected = Detections.joined([uncertain[unconfirmed], self._rejected])[:_MAX_REJECTED]
+        with self._lock:
+            joined = Detections.joined([uncertain[unconfirmed], self._rejected])
+            self._rejected = joined[:_MAX_REJECTED]
 
     def resolve(self, early: ExitResult, tracked: Detections) -> tuple[ExitResult, Detections]:
         """Returns the result without uncertainty, and the new uncertain detections it omits."""
@@ -43,7 +52,7 @@ class EarlyExitGate:
         uncertain = (candidates.scores >= low) & (candidates.scores < high) & ~near
         # Only for the few that it matters for: a crowd gives hundreds of faint candidates.
         rejected = uncertain | (candidates.scores >= high)
-        rejected[rejected] = self._were_rejected(candidates[rejected])
+        rejected[rejected] = _were_rejected(candidates[rejected], self._rejected)
         # The best box on each track carries it on, however faint. Candidates come best first.
         on_track = overlap >= _SAME_IOU
         kept = (candidates.scores >= high) & ~rejected
@@ -52,11 +61,11 @@ class EarlyExitGate:
         found = Detections(candidates.boxes, scores, candidates.labels, candidates.track_ids)[kept]
         return dataclasses.replace(early, detections=found), candidates[uncertain & ~rejected]
 
-    def _were_rejected(self, candidates: Detections) -> np.ndarray:
-        same_place = _overlaps(candidates, self._rejected)[0] >= _NEAR_IOU
-        return (
-            same_place & (candidates.scores[:, None] <= self._rejected.scores + _MAX_SCORE_RISE)
-        ).any(axis=1)
+
+def _were_rejected(candidates: Detections, rejected: Detections) -> np.ndarray:
+    same_place = _overlaps(candidates, rejected)[0] >= _NEAR_IOU
+    no_higher = candidates.scores[:, None] <= rejected.scores + _MAX_SCORE_RISE
+    return (same_place & no_higher).any(axis=1)
 
 
 def _overlaps(first: Detections, second: Detections) -> tuple[np.ndarray, np.ndarray]:
