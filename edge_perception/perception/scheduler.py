@@ -11,6 +11,7 @@ from functools import partial
 from edge_perception.errors import joined
 from edge_perception.imaging.detections import Detections
 from edge_perception.imaging.frame import Frame
+from edge_perception.inference.backends import CPU_BACKENDS
 from edge_perception.inference.runner import RunTimes
 from edge_perception.parameters.onboard import DetectorSettings
 from edge_perception.perception.effort import Effort
@@ -35,7 +36,9 @@ _SHARE_BEFORE_FLOW = 0.75  # of the wait
 _MAX_PERIODS = 1.5  # after two, the next frame would be overtaken
 _SILENT_AFTER_PERIODS = 2.5
 _RECENT_FRAMES = 15
-_MIN_SHARE_OF_TILES, _MIN_FRAMES_PER_AGE = 0.25, 4
+_MIN_SHARE_OF_TILES, _MIN_FRAMES_PER_AGE = 0.5, 4
+# Sending a frame costs the camera about as much as taking it costs us, and a tile may overrun.
+_PAUSE_PER_RECEIVE_TIME, _MAX_PAUSE_SHARE = 2, 1 / 3  # the latter of a period
 _MIN_PERIODS_FOR_ROIS = 1.5  # between whole frames; with fewer, nearly all are processed whole
 _MAX_ROI_SHARE = 0.4  # of the time that a frame has left, for their network's call
 _FINAL_DEPTH = 1000  # so that one model's final exit can overrule another's
@@ -314,12 +317,23 @@ class DeadlineScheduler:
             settings.score_threshold,
             settings.classes,
             1 / settings.final_exit_rate_hz,
-            arrival + self._period(),
+            arrival + self._period() - self._pause_for_next_frame(arrival),
             self._epoch,
             self._tracker.predicted().filtered(self._threshold),
             self.effort,
             motions=self._motion.recent,
         )
+
+    def _pause_for_next_frame(self, arrival: float) -> float:
+        """Returns how long before the next frame tiles stop, since they would slow its delivery."""
+        policy = self.worker.policy
+        if (
+            not (policy and self.has_too_many_tiles())
+            or policy.runner.engine.backend not in CPU_BACKENDS
+        ):
+            return 0.0
+        pause = _PAUSE_PER_RECEIVE_TIME * (self._clock() - arrival)
+        return min(pause, _MAX_PAUSE_SHARE * self._period())
 
     def _build_answer(
         self,

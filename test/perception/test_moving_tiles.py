@@ -142,3 +142,14 @@ def test_a_box_stays_on_its_person_through_a_turn_and_a_jerk(spotter):
         assert overlap.max() > 0.5
         ids.add(found.track_ids[overlap.argmax()])
     assert len(ids) == 1
+
+
+@pytest.mark.parametrize(("receive_s", "is_busy"), [(0, True), (0.01, False)])
+def test_tiles_leave_the_cpu_to_a_next_frame_that_takes_long_to_arrive(spotter, receive_s, is_busy):
+    flight, picture = Flight(spotter, 0.005, tiles=True), scene(size=SIZE)
+    for _ in range(6):
+        flight.show(picture, period=1 / FPS, receive_s=receive_s)
+    flight.time.run_until(flight.arrival + 0.6 / FPS)
+    assert flight.thread.is_busy
+    flight.time.run_until(flight.arrival + 0.9 / FPS)
+    assert flight.thread.is_busy == is_busy

@@ -25,7 +25,7 @@ def fly(flight, count, boxes=WALKERS, **options):
 
 @pytest.fixture
 def flight(spotter):
-    return Flight(spotter, 0.003, tiles=True)
+    return Flight(spotter, 0.0018, tiles=True)
 
 
 def small(detections):

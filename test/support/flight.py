@@ -88,9 +88,9 @@ class Flight:
     def now(self):
         return self.time.now
 
-    def show(self, bgr, stamp_ns=0, period=PERIOD):
+    def show(self, bgr, stamp_ns=0, period=PERIOD, receive_s=0):
         self.arrival += period
-        self.time.run_until(self.arrival)
+        self.time.run_until(self.arrival + receive_s)
         while self.scheduler.do_deferred_work():
             pass
         settings = self.scheduler.settings
