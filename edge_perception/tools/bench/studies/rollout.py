@@ -27,7 +27,7 @@ from edge_perception.tools.bench.setup import Setup
 from edge_perception.tools.processes import node_command, running
 
 _DRONES, _LOSS_PERCENT = 5, 5
-_SLOWER_SCALE = 2.0
+_SLOWER_SCALE = 3.0
 _FINAL_STATES = FLYING, REFUSED, STOPPED, ROLLED_BACK, TAKEN_BACK, WAITING
 _PORT = 9464
 _MESH = {"mesh_domain_id": 1, "metrics_address": _PORT}
