@@ -25,7 +25,7 @@ def fly(flight, count, boxes=WALKERS, **options):
 
 @pytest.fixture
 def flight(spotter):
-    return Flight(spotter, 0.0018, tiles=True)
+    return Flight(spotter, 0.003, tiles=True)
 
 
 def small(detections):
@@ -33,8 +33,8 @@ def small(detections):
     return detections[detections.boxes[:, 2] - detections.boxes[:, 0] < 100]
 
 
-def test_tiles_share_out_the_deadline_and_the_tracks_keep_their_ids(flight):
-    answers = fly(flight, 60)
+def test_tiles_share_out_the_deadline_and_the_tracks_keep_their_ids(spotter):
+    answers = fly(Flight(spotter, 0.0018, tiles=True), 60)
     assert {answer.rung for answer in answers} <= {Rung.EARLY_EXIT, Rung.FINAL_EXIT}
     assert "of the image within 5000 ms" in answers[0].degraded
     for answer in answers[20:]:
