@@ -31,16 +31,15 @@ class EarlyExitGate:
 
     def remember_rejected(self, early: ExitResult, final: ExitResult) -> None:
         """Notes the early exit's candidates that the final exit didn't confirm in that frame."""
-        overlap, _ = _overlaps(early.candidates, final.detections)
+        rejected = _unconfirmed(early.candidates, final.detections)
         with self._lock:
-            self._rejected = early.candidates[overlap.max(axis=1, initial=0) < _SAME_IOU]
+            self._rejected = rejected
 
     def add_rejected(self, uncertain: Detections, confirmed: Detections) -> None:
         """Notes more such candidates, until the final exit next processes the whole frame."""
-        unconfirmed = _overlaps(uncertain, confirmed)[0].max(axis=1, initial=0) < _SAME_IOU
+        rejected = _unconfirmed(uncertain, confirmed)
         with self._lock:
-            joined = Detections.joined([uncertain[unconfirmed], self._rejected])
-            self._rejected = joined[:_MAX_REJECTED]
+            self._rejected = Detections.joined([rejected, self._rejected])[:_MAX_REJECTED]
 
     def resolve(self, early: ExitResult, tracked: Detections) -> tuple[ExitResult, Detections]:
         """Returns the result without uncertainty, and the new uncertain detections it omits."""
@@ -60,6 +59,10 @@ class EarlyExitGate:
         scores = np.maximum(candidates.scores, np.float32(early.threshold))
         found = Detections(candidates.boxes, scores, candidates.labels, candidates.track_ids)[kept]
         return dataclasses.replace(early, detections=found), candidates[uncertain & ~rejected]
+
+
+def _unconfirmed(candidates: Detections, confirmed: Detections) -> Detections:
+    return candidates[_overlaps(candidates, confirmed)[0].max(axis=1, initial=0) < _SAME_IOU]
 
 
 def _were_rejected(candidates: Detections, rejected: Detections) -> np.ndarray:
